@@ -1,0 +1,36 @@
+# `make` builds build/shufflefs. `make BUILD=build/asan SANITIZE=address,undefined` builds a
+# checked copy beside it. Other targets come from the *.mk file next to what they build.
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+PACKAGES := fuse3 sqlite3 libisal liblz4 libzstd libcrypto libxxhash jansson zlib libsystemd
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+                   -fno-omit-frame-pointer)
+ALL_CPPFLAGS := -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DSHUFFLEFS_VERSION='"$(VERSION)"' \
+                $(shell $(PKG_CONFIG) --cflags $(PACKAGES)) $(CPPFLAGS)
+ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
+ALL_LDLIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(LDLIBS)
+
+SOURCES := $(wildcard fs/*/*.c meta/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+# Everything but main(), for the tests to link.
+LIBRARY_OBJECTS := $(filter-out $(BUILD)/fs/cli/main.o,$(OBJECTS))
+
+.PHONY: all clean
+all: $(BUILD)/shufflefs
+
+$(BUILD)/shufflefs: $(OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard tests/*.mk tests/*/*.mk scripts/*/*.mk packaging/*.mk connectors/*/*.mk)
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,34 @@
+/* A growing run of bytes, used for text and for arrays. Running out of memory is an error here,
+ * where container libraries abort. It is sticky, so a series of appends needs one check. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct buffer {
+    char *data;
+    size_t size, capacity;
+    bool failed;
+};
+
+#define AUTO_BUFFER __attribute__((cleanup(buffer_free))) struct buffer
+#define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
+#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
+#define BUFFER_FOREACH(type, item, buffer)                                                         \
+    for (type *item = BUFFER_ITEMS(buffer, type);                                                  \
+         item && (char *)item < (buffer)->data + (buffer)->size; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Adds `size` unset bytes and returns them, or NULL. A NUL always follows the last byte. */
+void *buffer_extend(struct buffer *buffer, size_t size);
+int buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+__attribute__((format(printf, 2, 3))) int buffer_printf(struct buffer *buffer, const char *format,
+                                                        ...);
+/* Cuts it to `size` bytes, and forgets an earlier failure. */
+void buffer_truncate(struct buffer *buffer, size_t size);
+/* 0, or -ENOMEM if an append has failed. */
+int buffer_status(const struct buffer *buffer);
+/* The bytes as a string; "" when there are none. */
+const char *buffer_text(const struct buffer *buffer);
+void buffer_free(struct buffer *buffer);

@@ -1,0 +1,68 @@
+#include "fs/base/text.h"
+
+#include <locale.h>
+#include <pthread.h>
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#include "fs/base/error.h"
+
+enum { LAST_CODE_POINT = 0x10ffff };
+
+bool text_take_number(const char **text, uint64_t max, uint64_t *number)
+{
+    const char *at = *text;
+    uint64_t value = 0;
+    for (; *at >= '0' && *at <= '9'; at++)
+        if (__builtin_mul_overflow(value, 10, &value) ||
+            __builtin_add_overflow(value, *at - '0', &value))
+            return false;
+    if (at == *text || value > max)
+        return false;
+    *text = at;
+    *number = value;
+    return true;
+}
+
+bool text_to_number(const char *text, uint64_t max, uint64_t *number)
+{
+    return text_take_number(&text, max, number) && !*text;
+}
+
+static locale_t utf8_locale;
+
+static void load_utf8_locale(void)
+{
+    utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+}
+
+static int append_escaped(struct buffer *into, const char *text, bool keep_controls)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8_locale);
+    locale_t previous = uselocale(utf8_locale);
+    for (size_t left = strlen(text), length; left; text += length, left -= length) {
+        wchar_t character;
+        length = mbrtowc(&character, text, left, &(mbstate_t){0});
+        if (length > left || character > LAST_CODE_POINT ||
+            (!keep_controls && iswcntrl(character))) {
+            buffer_printf(into, "\\x%02x", (unsigned char)*text);
+            length = 1;
+        } else {
+            buffer_append(into, text, length);
+        }
+    }
+    uselocale(previous);
+    return buffer_status(into);
+}
+
+int text_append_printable(struct buffer *into, const char *text)
+{
+    return append_escaped(into, text, false);
+}
+
+int text_append_utf8(struct buffer *into, const char *text)
+{
+    return append_escaped(into, text, true);
+}

@@ -1,0 +1,19 @@
+/* Users' text: numbers in it, and making it safe to show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "fs/base/buffer.h"
+
+/* Reads the decimal digits at *text and moves past them. False if there are none, or they are
+ * above `max`. */
+bool text_take_number(const char **text, uint64_t max, uint64_t *number);
+/* The same for a string that must be all digits. */
+bool text_to_number(const char *text, uint64_t max, uint64_t *number);
+
+/* Appends `text` as printable UTF-8 on one line: control characters and bytes that are not UTF-8
+ * become \xNN, so that a name cannot forge a log line or drive a terminal. */
+int text_append_printable(struct buffer *into, const char *text);
+/* Appends `text` as valid UTF-8, for JSON: only bytes that are not UTF-8 become \xNN. */
+int text_append_utf8(struct buffer *into, const char *text);

@@ -1,0 +1,47 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/report.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"mount", command_mount, "serve a store at a mount point"},
+    {"umount", command_umount, "unmount, and wait for the store to close"},
+    {"map", command_map, "run one map, and commit it if it succeeds"},
+    {"put", command_put, "store one block outside any shuffle"},
+    {"status", command_status, "show progress, missing maps, sizes and skew"},
+    {"fsck", command_fsck, "check an unmounted store"},
+};
+
+static int usage(FILE *stream, int status)
+{
+    fputs("usage: shufflefs COMMAND [ARGUMENT...]\n"
+          "       shufflefs --help | --version\n\n"
+          "A filesystem that gives any program a real shuffle.\n\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-8s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n`shufflefs COMMAND --help` describes a command, and `cat MOUNTPOINT/.help` the "
+          "filesystem.\n",
+          stream);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        return usage(stderr, EXIT_USAGE);
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
+        return usage(stdout, 0);
+    if (!strcmp(argv[1], "--version"))
+        return puts("shufflefs " SHUFFLEFS_VERSION) < 0;
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!strcmp(argv[1], commands[i].name))
+            return commands[i].run(argc - 1, argv + 1);
+    return report(EXIT_USAGE, "'%s' is not a command; see shufflefs --help", argv[1]);
+}

@@ -1,0 +1,25 @@
+"""Fixtures for every test that needs a real mount."""
+
+import pytest
+from harness import Mount
+
+
+@pytest.fixture
+def mounts(tmp_path):
+    """Makes mounts in scratch folders, and unmounts them afterwards."""
+    made = []
+
+    def make(*options, start=True, store=None, **settings):
+        folder = tmp_path / f"mount{len(made)}"
+        folder.mkdir()
+        made.append(Mount(store or folder / "store", folder / "mnt", options, **settings))
+        return made[-1].start() if start else made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def mount(mounts):
+    return mounts()

@@ -1,0 +1,131 @@
+"""Runs the program under test: $SHUFFLEFS, or build/shufflefs."""
+
+import contextlib
+import errno
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SHUFFLEFS = Path(os.environ.get("SHUFFLEFS", ROOT / "build" / "shufflefs")).resolve()
+
+
+def run(*arguments, timeout=60, **settings):
+    """Runs `shufflefs ARGUMENT...` and captures its output as text."""
+    settings.setdefault("text", True)
+    command = [SHUFFLEFS, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, timeout=timeout, check=False, **settings)
+
+
+def create(path):
+    """Creates a file, as a verb needs, with one call to open."""
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o644))
+
+
+def status(folder):
+    return json.loads((folder / ".status").read_bytes())
+
+
+def attempt(shuffle, number, files=None):
+    """Starts a private attempt, and writes `files` (name to bytes) into it."""
+    path = Path(tempfile.mkdtemp(prefix=f"{number}.", dir=shuffle))
+    for name, content in (files or {}).items():
+        (path / str(name)).write_bytes(content)
+    return path
+
+
+def commit(shuffle, number, files):
+    create(attempt(shuffle, number, files) / ".commit")
+
+
+@contextlib.contextmanager
+def refused(*codes):
+    """Asserts that the block fails with one of these errnos."""
+    wanted = " or ".join(errno.errorcode[code] for code in codes)
+    try:
+        yield
+    except OSError as error:
+        assert error.errno in codes, f"expected {wanted}, got {error!r}"
+    else:
+        raise AssertionError(f"expected {wanted}, but it succeeded")
+
+
+def eventually(condition, what, timeout=20):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.005)
+
+
+class Mount:
+    """A daemon in the foreground, so that its exit status and sanitizer reports are seen."""
+
+    def __init__(self, store, path, options=(), program=SHUFFLEFS, **popen_settings):
+        self.store, self.path, self.options = Path(store), Path(path), list(options)
+        self.program, self.popen_settings = program, popen_settings
+        self.log = self.path.with_suffix(".log")
+        self.daemon = None
+
+    def start(self):
+        command = [self.program, "mount", self.store, self.path, "-f"]
+        if self.options:
+            command += ["-o", ",".join(self.options)]
+        with self.log.open("ab") as log:
+            self.daemon = subprocess.Popen(command, stderr=log, **self.popen_settings)
+        eventually(lambda: self.daemon.poll() is not None or self.serves(), "the mount", 60)
+        if self.daemon.poll() is not None:
+            self.daemon = None
+            raise AssertionError(f"cannot mount: {self.log_text()}")
+        return self
+
+    def serves(self):
+        return os.access(self.path / ".status", os.F_OK)
+
+    def log_text(self):
+        return self.log.read_text(errors="replace")
+
+    def stop(self):
+        result = run("umount", self.path)
+        assert result.returncode == 0, result.stderr
+        code, self.daemon = self.daemon.wait(60), None
+        assert code == 0, f"the daemon exited with {code}: {self.log_text()}"
+
+    def kill(self):
+        """kill -9, leaving the dead mount behind as a crash would."""
+        self.daemon.kill()
+        self.daemon.wait(60)
+        self.daemon = None
+
+    def restart(self, kill=False):
+        if kill:
+            self.kill()
+        else:
+            self.stop()
+        return self.start()
+
+    def close(self):
+        try:
+            if self.daemon:
+                assert self.daemon.poll() is None, f"the daemon died: {self.log_text()}"
+                self.stop()
+        finally:
+            if self.daemon:
+                self.kill()
+            detach = ["fusermount3", "-uzq", self.path]
+            subprocess.run(detach, capture_output=True, timeout=60, check=False)
+
+    def shuffle(self, name="s", app="app", **config):
+        path = self.path / app / name
+        path.mkdir(parents=True)
+        if config:
+            (path / ".config").write_text("".join(f"{k}={v}\n" for k, v in config.items()))
+        return path
+
+    def errors(self):
+        return (self.path / ".errors").read_text()
+
+    def data_files(self):
+        return sorted((self.store / "data").iterdir())
