@@ -1,0 +1,113 @@
+"""Times shufflefs beside its alternatives, taking turns with them in one run."""
+
+import argparse
+import importlib
+import json
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from driver import text
+from driver.bench import Bench
+from driver.process import BenchError
+from driver.results import CaseResult, summarise
+from driver.suite import Case, Sample, Table
+
+SUITES = Path(__file__).resolve().parents[1]
+
+
+def parse_arguments() -> argparse.Namespace:
+    def names(value: str) -> list[str]:
+        return value.split(",")
+
+    def count(value: str) -> int:
+        if int(value) < 1:
+            raise ValueError
+        return int(value)
+
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    add = parser.add_argument
+    add_names = partial(add, type=names, action="extend", default=[], metavar="NAME,...")
+    add("--list", action="store_true", help="name the suites, tables, cases and sides")
+    add_names("--only", help="these suites, tables or cases; * matches anything")
+    add_names("--sides", help="these sides of each case")
+    add("--all", action="store_true", help="the slow tables too")
+    add("--rounds", type=count, metavar="N", help="runs of each side (default: the case's own)")
+    add("--seed", type=int, default=1, help="draws the sizes, bytes and shapes (default: 1)")
+    add("--dir", type=Path, default="/var/tmp", help="the disk to measure (default: /var/tmp)")
+    add("--json", type=Path, metavar="FILE", help="save the results")
+    return parser.parse_args()
+
+
+def matches(patterns: list[str], *names: str) -> bool:
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+def find_cases(seed: int) -> list[tuple[str, Table, Case]]:
+    return [
+        (path.stem, table, case)
+        for path in sorted(SUITES.glob("*.py"))
+        for table in importlib.import_module(path.stem).tables(seed)
+        for case in table.cases
+    ]
+
+
+def select_cases(options: argparse.Namespace) -> list[tuple[str, Table, Case]]:
+    cases = find_cases(options.seed)
+    for pattern in options.only:
+        if not any(matches([pattern], suite, t.name, c.name) for suite, t, c in cases):
+            sys.exit(f"bench: no suite, table or case is called {pattern}; see --list")
+    if options.only:
+        return [(s, t, c) for s, t, c in cases if matches(options.only, s, t.name, c.name)]
+    return [(s, t, c) for s, t, c in cases if t.by_default or options.all or options.list]
+
+
+def run_case(table: Table, case: Case, options: argparse.Namespace) -> CaseResult:
+    sides = [name for name in case.sides if matches(options.sides or ["*"], name)]
+    samples: dict[str, list[Sample]] = {name: [] for name in sides}
+    with ExitStack() as cleanup:
+        folder = tempfile.TemporaryDirectory(prefix="shufflefs-bench-", dir=options.dir)
+        bench = Bench(Path(cleanup.enter_context(folder)).resolve(), options.seed, cleanup)
+        if case.prepare:
+            case.prepare(bench)
+        bench.settle()
+        for _ in range(options.rounds or case.rounds):
+            for name in sides:
+                sample = case.sides[name](bench)
+                sample.figures |= bench.settle()
+                samples[name].append(sample)
+            sides = sides[1:] + sides[:1]  # no side always goes first
+    return summarise(table, case, options.seed, samples)
+
+
+def main() -> int:
+    options = parse_arguments()
+    cases = select_cases(options)
+    if options.list:
+        for suite, table, case in cases:
+            print(f"{suite:12} {table.name:12} {case.name:26} {', '.join(case.sides)}")
+        return 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unmount on the way out
+    results = []
+    for _, table, case in cases:
+        print(f"{case.name}: {case.title}", flush=True)
+        try:
+            results.append(run_case(table, case, options))
+            print(text.describe(results[-1]), flush=True)
+        except (BenchError, OSError) as error:
+            print(f"bench: {case.name} failed: {error}", file=sys.stderr)
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1) + "\n")
+    print(f"\n{text.scoreboard(results)}")
+    return 0 if len(results) == len(cases) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("bench: interrupted")

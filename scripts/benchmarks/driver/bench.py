@@ -1,0 +1,41 @@
+"""The surroundings of one case: a scratch folder, its mounts, and their clean-up."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from driver.daemon import Mount
+
+RECLAIM = "reclaim seconds"
+PEAK_MEMORY = "peak MiB"
+
+
+class Bench:
+    def __init__(self, scratch: Path, seed: int, cleanup: ExitStack) -> None:
+        self.scratch = scratch  # on the disk under test; removed after the case
+        self.seed = seed
+        self.cleanup = cleanup  # unwound after the case, before the scratch folder goes
+        self._mounts: dict[str, Mount] = {}
+        self._mounts_in_use: set[Mount] = set()
+
+    def mount(self, options: str = "", name: str = "") -> Mount:
+        """A mount that lasts for the case. The same arguments give the same mount."""
+        key = f"{name} {options}"
+        if key not in self._mounts:
+            self._mounts[key] = Mount(self.scratch / f"shufflefs-{len(self._mounts)}", options)
+            self.cleanup.callback(self._mounts[key].unmount)
+        self._mounts_in_use.add(self._mounts[key])
+        return self._mounts[key]
+
+    def settle(self) -> dict[str, float]:
+        """Lets background work end, so that it is not charged to whatever runs next.
+
+        Returns the figures of the daemons used since the last call.
+        """
+        mounts, self._mounts_in_use = self._mounts_in_use, set()
+        figures = {}
+        if mounts:
+            figures[RECLAIM] = sum(mount.await_reclaim() for mount in mounts)
+            figures[PEAK_MEMORY] = max(mount.peak_memory_mib() for mount in mounts)
+        os.sync()
+        return figures
