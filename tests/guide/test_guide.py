@@ -1,0 +1,192 @@
+"""Every example of docs/guide.md, against results computed without the mount."""
+
+import csv
+import fcntl
+import json
+import os
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import ROOT, commit, create, eventually
+from reader import TOOLS, follow, shell_blocks
+
+pytestmark = pytest.mark.timeout(300)
+
+EXAMPLES = ROOT / "docs" / "examples"
+UNICODE_DATA = Path("/usr/share/unicode/UnicodeData.txt")
+SECTIONS = {
+    section.partition("\n")[0]: "".join(shell_blocks(section))
+    for section in (ROOT / "docs" / "guide.md").read_text().split("\n## ")[1:]
+}
+FIRST, LAST = "Before you start", "When you are done"
+followed_sections = {FIRST, LAST}
+
+
+def following(*titles):
+    """Gives a test the folder that a reader has after these sections."""
+    followed_sections.update(titles)
+    return pytest.mark.parametrize("folder", [titles], indirect=True, ids=[""])
+
+
+@pytest.fixture
+def folder(request, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    script = "".join(SECTIONS[title] for title in (FIRST, *request.param, LAST))
+    (tmp_path / "transcript").write_text(follow(script, tmp_path, "bash", "-e"))
+    assert len(lines(tmp_path / "text")) == 100_000
+    return tmp_path
+
+
+def lines(file):
+    return file.read_bytes().removesuffix(b"\n").split(b"\n")
+
+
+def word_counts(text):
+    return Counter(re.findall(rb"[A-Za-z]+", text))
+
+
+def lower_case_counts(folder):
+    return word_counts((folder / "text").read_bytes().lower())
+
+
+def assert_counts(file, expected):
+    """The file has one line `COUNT WORD` a word: a word in two partitions would have two."""
+    found = sorted((word, int(count)) for count, word in map(bytes.split, lines(file)))
+    assert found == sorted(expected.items())
+
+
+def test_no_section_is_left_out():
+    assert followed_sections == set(SECTIONS)
+
+
+@following("A word count", "A second stage")
+def test_word_count_and_second_stage(folder):
+    counts = lower_case_counts(folder)
+    assert_counts(folder / "counts", counts)
+    commonest = {}
+    for word in sorted(counts, key=lambda word: (-counts[word], word)):
+        commonest.setdefault(len(word), b"%d\t%d\t%s" % (len(word), counts[word], word))
+    assert lines(folder / "commonest") == [commonest[length] for length in sorted(commonest)]
+
+
+@following("A word count", "Running a job again")
+def test_running_again(folder):
+    counts = lower_case_counts(folder)
+    assert_counts(folder / "counts.resumed", counts)
+    assert re.search(r"/guide/words/3\S*: ECANCELED", (folder / "transcript").read_text())
+    assert_counts(folder / "counts.new", counts + Counter([b"zyzzyva"]))
+
+
+@following("A total sort")
+def test_total_sort(folder):
+    assert lines(folder / "sorted") == sorted(lines(folder / "text"))
+
+
+@following("A join in Python")
+def test_join(folder):
+    def rows(file):
+        with open(file, newline="", encoding="utf-8") as text:
+            return [tuple(row) for row in csv.reader(text)]
+
+    database = sqlite3.connect(":memory:")
+    for table, names in ("large", ["oui"]), ("small", ["mam", "oui36"]):
+        database.execute(f"CREATE TABLE {table} (registry, assignment, name, address)")
+        for name in names:
+            content = rows(f"/usr/share/ieee-data/{name}.csv")[1:]
+            database.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", content)
+    expected = database.execute("SELECT * FROM large JOIN small ON large.name = small.name")
+    joined = rows(folder / "joined.csv")
+    assert len(joined) > 1000
+    assert sorted(joined) == sorted(expected)
+
+
+@following("Parquet with pyarrow, DuckDB and polars")
+def test_parquet(folder):
+    categories = Counter(line.split(b";")[2] for line in lines(UNICODE_DATA))
+    expected = sorted(b"%s %d" % each for each in categories.items())
+    assert sorted(lines(folder / "categories.duckdb")) == expected
+    assert sorted(lines(folder / "categories.polars")) == expected
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "polars"])
+def test_parquet_readers_fail_when_a_map_is_missing(mount, engine):
+    shuffle = mount.path / "app" / "characters"
+    python = [TOOLS / "python3", "-B"]
+    subprocess.run([*python, EXAMPLES / "parquet_write.py", shuffle, UNICODE_DATA], check=True)
+    create(shuffle / "2" / ".release")
+    reader = [*python, EXAMPLES / "parquet_read.py", engine, shuffle]
+    result = subprocess.run(reader, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "INCOMPLETE.parquet" in mount.errors()
+
+
+@following("A mapper in C")
+def test_mapper_in_c(folder):
+    assert sorted(lines(folder / "distinct")) == sorted(set(lines(folder / "text")))
+
+
+@following("A reducer that starts early")
+def test_early_reducer(folder):
+    assert_counts(folder / "counts.early", word_counts((folder / "text").read_bytes()))
+
+
+def test_early_reducer_reads_before_the_end_and_fails_if_the_shuffle_goes(mount):
+    shuffle = mount.shuffle(maps=2, partitions=1)
+    command = ["timeout", "100", EXAMPLES / "count-early.sh", shuffle, "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as reducer:
+        commit(shuffle, 1, {0: b"word\n"})
+        assert reducer.stderr.readline() == b"partition 0 has map 1\n"
+        create(shuffle / ".release")
+        assert b"No data available" in reducer.communicate()[1]
+    assert reducer.returncode == 1
+
+
+def by_length(file):
+    return sorted(lines(file), key=lambda line: (len(line) + 1) % 4)
+
+
+@following("A long mapper that resumes")
+def test_long_mapper(folder):
+    assert lines(folder / "by-length") == by_length(folder / "text")
+
+
+def test_long_mapper_resumes_after_it_and_the_daemon_are_killed(mount):
+    shuffle = mount.path / "app" / "long"
+    state = shuffle / "0.resumable" / ".status"
+    command = [sys.executable, "-B", EXAMPLES / "resume.py", shuffle, UNICODE_DATA]
+    # A full pipe holds the mapper still as it reports its first checkpoint.
+    read_end, write_end = os.pipe()
+    os.write(write_end, bytes(fcntl.fcntl(write_end, fcntl.F_GETPIPE_SZ)))
+    mapper = subprocess.Popen(command, stdout=write_end)
+    try:
+        eventually(
+            lambda: state.exists() and json.loads(state.read_bytes())["checkpoints"],
+            "a checkpoint",
+            timeout=100,
+        )
+    finally:
+        mapper.kill()
+        mapper.wait()
+        os.close(read_end)
+        os.close(write_end)
+    with state.with_name("0.txt").open("ab") as block:
+        block.write(b"half of the next slice")
+    mount.restart(kill=True)
+
+    second_run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert int(second_run.stderr.split()[-1]) >= 64 * 1024
+    assert lines(shuffle / ".reduce" / "0-3") == by_length(UNICODE_DATA)
+
+
+def test_python_examples_refuse_a_bare_mount_point(tmp_path):
+    command = [sys.executable, "-B", EXAMPLES / "resume.py", tmp_path / "a" / "s", UNICODE_DATA]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "live shufflefs mount" in result.stderr
+    assert list(tmp_path.iterdir()) == []

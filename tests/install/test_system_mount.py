@@ -1,0 +1,130 @@
+"""Mounting like any filesystem: by mount(8), from fstab, without root, and with a syslog."""
+
+import re
+import socket
+import syslog
+
+from throwaway import INSTALL_PROGRAM_UNDER_TEST, SHUFFLED, on_a_throwaway_machine
+
+AS_NOBODY = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
+# umount(8) returns before the daemon has let go of the store.
+AWAIT_DAEMON = "while pgrep --exact shufflefs >/dev/null; do sleep 0.05; done"
+
+
+def with_shufflefs(script):
+    return on_a_throwaway_machine(INSTALL_PROGRAM_UNDER_TEST + script)
+
+
+def test_mount_by_type():
+    printed = with_shufflefs(f"""
+        mkdir mnt
+        mount -t fuse.shufflefs -o compression=zstd,noatime $PWD/store mnt
+        findmnt --raw --noheadings --output SOURCE,FSTYPE mnt
+        a_shuffle mnt
+        grep compression mnt/app/s/.config
+        umount mnt
+        {AWAIT_DAEMON}
+        shufflefs fsck store >&2
+    """)
+    assert printed == ["/run/scratch/store fuse.shufflefs", *SHUFFLED, "compression=zstd"]
+
+
+def test_mounting_again_straight_after_umount():
+    printed = with_shufflefs("""
+        mkdir mnt
+        mount -t fuse.shufflefs $PWD/store mnt
+        a_shuffle mnt >&2
+        for round in 1 2 3; do
+            umount mnt
+            mount -t fuse.shufflefs -o ro $PWD/store mnt
+            cat mnt/app/s/.reduce/0
+        done
+    """)
+    assert printed == SHUFFLED * 3
+
+
+def test_a_mistyped_option_fails_the_mount_and_is_named():
+    printed = with_shufflefs("""
+        mkdir mnt
+        mount -t fuse.shufflefs -o compresion=lz4 $PWD/store mnt 2>&1 || echo refused
+        mountpoint mnt || true
+    """)
+    assert "compresion" in "".join(printed[:-2])
+    assert printed[-2:] == ["refused", "mnt is not a mountpoint"]
+
+
+def test_fstab_with_the_generic_options():
+    options = "defaults,nofail,_netdev,x-systemd.mount-timeout=90,comment=hello,durability=process"
+    printed = with_shufflefs(f"""
+        mkdir 'mount point'
+        echo "$PWD/store $PWD/mount\\040point fuse.shufflefs {options} 0 0" >/etc/fstab
+        mount --all
+        mount --all
+        grep --count /run/scratch/store /proc/mounts
+        a_shuffle 'mount point'
+        grep durability 'mount point/app/s/.config'
+        shufflefs umount 'mount point'
+    """)
+    assert printed == ["1", *SHUFFLED, "durability=process"]
+
+
+def test_fstab_can_hand_the_mount_to_a_user():
+    printed = with_shufflefs(f"""
+        install -d -o nobody store mnt
+        echo "$PWD/store $PWD/mnt fuse.shufflefs setuid=nobody,nosuid,nodev 0 0" >/etc/fstab
+        mount $PWD/mnt
+        {AS_NOBODY} bash -ec 'a_shuffle mnt'
+        stat --format=%U store/meta.db
+        umount mnt
+    """)
+    assert printed == [*SHUFFLED, "nobody"]
+
+
+def test_a_user_mounts_an_fstab_line():
+    printed = with_shufflefs(f"""
+        install -d -o nobody store mnt
+        echo "$PWD/store $PWD/mnt fuse.shufflefs noauto,user 0 0" >/etc/fstab
+        {AS_NOBODY} bash -ec 'mount $PWD/mnt; a_shuffle mnt; shufflefs umount mnt'
+    """)
+    assert printed == SHUFFLED
+
+
+def test_mounting_and_recovering_need_no_root():
+    printed = with_shufflefs(f"""
+        {AS_NOBODY} bash -exc '
+            shufflefs mount store mnt
+            a_shuffle mnt
+            kill -KILL $(jq .pid mnt/.status)
+            {AWAIT_DAEMON}
+            shufflefs mount store mnt
+            cat mnt/app/s/.reduce/0
+            shufflefs umount mnt
+            shufflefs fsck store >&2
+            mountpoint mnt || true'
+    """)
+    assert printed == [*SHUFFLED, *SHUFFLED, "mnt is not a mountpoint"]
+
+
+def test_a_user_is_told_why_fuse_is_out_of_reach():
+    printed = with_shufflefs(f"""
+        rm /dev/fuse
+        {AS_NOBODY} shufflefs mount store mnt 2>&1 || echo refused
+    """)
+    assert "/dev/fuse" in "".join(printed)
+    assert printed[-1] == "refused"
+
+
+def test_a_daemon_in_the_background_logs_to_syslog(tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
+        log.bind(str(tmp_path / "log"))
+        with_shufflefs(f"""
+            ln -s '{tmp_path}/log' /dev/log
+            shufflefs mount store mnt
+            shufflefs umount mnt
+        """)
+        log.setblocking(False)
+        priority, text = re.fullmatch(
+            r"<(\d+)>.* shufflefs\S*: (.*)\n?", log.recv(4096).decode()
+        ).groups()
+    assert int(priority) == syslog.LOG_DAEMON | syslog.LOG_INFO
+    assert "/run/scratch/" in text
