@@ -1,0 +1,54 @@
+/* Gathers records by partition, and writes them as runs to an attempt's .data and .index.
+ *
+ * Each partition fills a chunk of a fixed pool, and a full chunk is a run. A record may lie across
+ * two runs, since the mount joins them. The output depends on nothing but the sequence of records
+ * and the number of partitions, so a map that is run again gives the same bytes. */
+#pragma once
+
+#include <string.h>
+
+#include "fs/records/run_writer.h"
+#include "fs/records/window.h"
+
+/* The part of a partition's chunk that is filled, as offsets in the pool. `end` is 0 without one.
+ */
+struct chunk_cursor {
+    uint32_t next, end;
+};
+
+struct partitioner {
+    uint32_t partitions, chunk_size;
+    struct chunk_cursor *cursors; /* by partition */
+    char *pool;
+    size_t pool_size;
+    uint32_t *holders; /* the partitions that have a chunk */
+    uint32_t holder_count, holder_max;
+    uint32_t *free_chunks; /* offsets; the next one to use is last */
+    uint32_t free_count;
+    struct run_batch batches[2], *filling; /* the other one is with the writer */
+    uint32_t batch_max;
+    struct run_writer writer;
+};
+
+/* Call partitioner_close() whether or not this succeeds. */
+int partitioner_open(struct partitioner *partitioner, uint32_t partitions,
+                     const struct run_files *files);
+int partitioner_add_to(struct partitioner *partitioner, uint32_t partition, const char *record,
+                       size_t size);
+/* Writes what is left. */
+int partitioner_finish(struct partitioner *partitioner);
+void partitioner_close(struct partitioner *partitioner);
+
+/* WINDOW bytes must be readable at `record`, however short it is. */
+static inline int partitioner_add(struct partitioner *partitioner, uint64_t hash,
+                                  const char *record, size_t size)
+{
+    uint32_t partition = hash % partitioner->partitions;
+    struct chunk_cursor *cursor = &partitioner->cursors[partition];
+    if (size > WINDOW || cursor->end - cursor->next < WINDOW)
+        return partitioner_add_to(partitioner, partition, record, size);
+    /* A copy of fixed size has no branch on the length to mispredict. */
+    memcpy(partitioner->pool + cursor->next, record, WINDOW);
+    cursor->next += size;
+    return 0;
+}
