@@ -1,0 +1,174 @@
+#include "fs/cli/client.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <time.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/base/io.h"
+#include "fs/base/text.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/report.h"
+
+/* The size of the shufflefs mount point that holds `path`, or 0 if another filesystem does. */
+static size_t find_mount(const char *path)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    size_t longest = 0;
+    bool ours = false;
+    struct mntent entry;
+    char strings[4 * PATH_MAX];
+    while (table && getmntent_r(table, &entry, strings, sizeof strings)) {
+        size_t size = strlen(entry.mnt_dir);
+        if (size < longest || strncmp(path, entry.mnt_dir, size) != 0 ||
+            (path[size] && path[size] != '/'))
+            continue;
+        longest = size;
+        ours = !strcmp(entry.mnt_type, "fuse.shufflefs");
+    }
+    if (table)
+        endmntent(table);
+    return ours ? longest : 0;
+}
+
+static int not_mounted(const char *path)
+{
+    return refuse(ENODEV, "%s is not on a shufflefs mount; check the path, or run shufflefs mount",
+                  path);
+}
+
+/* Says whether the folder is missing from a mount, or the mount itself is. */
+static int missing_folder(const char *path)
+{
+    char parent[PATH_MAX], resolved[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s%s", *path == '/' ? "" : "./", path);
+    for (char *slash; (slash = strrchr(parent, '/'));) {
+        *slash = '\0';
+        if (realpath(parent, resolved)) {
+            if (!find_mount(resolved))
+                break;
+            return refuse(ENOENT, "%s does not exist; check the name, or create it with mkdir -p",
+                          path);
+        }
+    }
+    return not_mounted(path);
+}
+
+static int cannot_open(const char *path)
+{
+    if (errno == ENOTCONN || errno == ECONNABORTED)
+        return refuse(ENOTCONN, "%s is on a mount whose daemon is gone; run shufflefs mount again",
+                      path);
+    return errno == ENOENT ? missing_folder(path) : system_error("open %s", path);
+}
+
+/* By the names that it answers to, which also holds for a folder that is bind-mounted. */
+static enum place_kind kind_of(int folder)
+{
+    static const struct {
+        const char *name;
+        enum place_kind kind;
+    } signs[] = {
+        {".descriptors", PLACE_SHUFFLE}, {".executors", PLACE_APPLICATION}, {".help", PLACE_MOUNT}};
+    struct stat attributes;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (!fstatat(folder, signs[i].name, &attributes, 0))
+            return signs[i].kind;
+    return PLACE_OTHER;
+}
+
+int place_open(struct place *place, const char *path)
+{
+    /* statfs always reaches the daemon, where the other calls may be answered from a cache. */
+    struct statfs filesystem;
+    if (statfs(path, &filesystem) < 0 || !realpath(path, place->path))
+        return cannot_open(path);
+    place->mount_size = find_mount(place->path);
+    if (!place->mount_size)
+        return not_mounted(path);
+    place->folder = open(place->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (place->folder < 0)
+        return cannot_open(path);
+    place->kind = kind_of(place->folder);
+    return 0;
+}
+
+int place_open_as(struct place *place, const char *path, enum place_kind kind)
+{
+    int result = place_open(place, path);
+    if (result < 0 || place->kind == kind)
+        return result;
+    return refuse(EINVAL, "%s is not %s", path,
+                  kind == PLACE_SHUFFLE ? "a shuffle; give MOUNTPOINT/APP/SHUFFLE"
+                                        : "an application; give MOUNTPOINT/APP");
+}
+
+void place_close(struct place *place)
+{
+    cleanup_close(&place->folder);
+}
+
+int place_error(const struct place *place, const char *name, const char *what)
+{
+    int code = errno;
+    if (code == ENOTCONN || code == ECONNABORTED)
+        return refuse(ENOTCONN, "cannot %s: the daemon is gone; run shufflefs mount again", what);
+    AUTO_BUFFER path = {0};
+    AUTO_BUFFER errors = {0};
+    AUTO_BUFFER wanted = {0};
+    buffer_printf(&path, "%.*s/.errors", (int)place->mount_size, place->path);
+    read_file(AT_FDCWD, buffer_text(&path), &errors);
+    buffer_truncate(&path, 0);
+    buffer_printf(&path, " %s/%s", place->path + place->mount_size, name);
+    text_append_printable(&wanted, buffer_text(&path));
+    char label[32];
+    snprintf(label, sizeof label, ": %s: ", strerrorname_np(code));
+    const char *cause = strerror(code);
+    char *rest = errors.data;
+    for (char *line; wanted.size && (line = strsep(&rest, "\n"));) {
+        const char *found = strstr(line, wanted.data);
+        if (found && (found = strstr(found, label)))
+            cause = found + strlen(label);
+    }
+    return refuse(code, "cannot %s: %s", what, cause);
+}
+
+int client_read_json(int folder, const char *name, json_t **value)
+{
+    AUTO_BUFFER text = {0};
+    if (read_file(folder, name, &text) < 0)
+        return system_error("read %s", name);
+    json_error_t error;
+    *value = json_loadb(buffer_text(&text), text.size, 0, &error);
+    return *value ? 0 : refuse(EBADMSG, "cannot parse %s: %s", name, error.text);
+}
+
+const char *client_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+void client_make_tag(char tag[TAG_SIZE])
+{
+    uint64_t bits = time(NULL);
+    getentropy(&bits, sizeof bits);
+    snprintf(tag, TAG_SIZE, "%012" PRIx64, (bits ^ getpid()) & 0xffffffffffff);
+}
+
+int client_bad_option(int option, char **argv)
+{
+    char letter[] = {'-', (char)optopt, '\0'};
+    const char *given = argv[optind - 1];
+    if (option == ':')
+        return report(EXIT_USAGE, "%s needs a value; see shufflefs %s --help", given, argv[0]);
+    return report(EXIT_USAGE, "'%s' is not an option; see shufflefs %s --help",
+                  optopt && strncmp(given, "--", 2) != 0 ? letter : given, argv[0]);
+}

@@ -1,0 +1,114 @@
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/base/io.h"
+#include "fs/cli/client.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/report.h"
+#include "fs/cli/supervisor.h"
+
+enum { PIECE_SIZE = 1 << 20 };
+
+static const char help[] =
+    "usage: shufflefs put APP_DIR NAME [FILE]\n"
+    "\n"
+    "Stores FILE, or standard input, as the block APP_DIR/.blocks/NAME. The block appears whole\n"
+    "or not at all, and never changes.\n"
+    "\n"
+    "  --help  show this text\n"
+    "\n"
+    "Exit status: 0 if it is stored; 3 if the block is already present; 2 for wrong usage;\n"
+    "1 otherwise.\n";
+
+struct put {
+    struct place application;
+    struct supervisor supervisor;
+    const char *source;
+    char block[PATH_MAX], attempt[64]; /* under the application */
+};
+
+static int copy(struct put *put, int input, int output)
+{
+    AUTO_FREE char *piece = malloc(PIECE_SIZE);
+    if (!piece)
+        return out_of_memory();
+    const char *name = strcmp(put->source, "-") != 0 ? put->source : "standard input";
+    for (ssize_t got;
+         (got = supervisor_read(&put->supervisor, input, name, piece, PIECE_SIZE, -1));) {
+        if (got < 0)
+            return got;
+        if (write_all(output, piece, got) < 0)
+            return place_error(&put->application, put->attempt, "write it");
+    }
+    return 0;
+}
+
+static int store(struct put *put)
+{
+    const struct place *application = &put->application;
+    if (!faccessat(application->folder, put->block, F_OK, 0))
+        return -EEXIST;
+    AUTO_CLOSE int input = supervisor_open_input(put->source);
+    int result = input < 0 ? input : supervisor_start(&put->supervisor);
+    if (result < 0)
+        return result;
+    char tag[TAG_SIZE];
+    client_make_tag(tag);
+    snprintf(put->attempt, sizeof put->attempt, ".blocks/.put-%s", tag);
+    int output =
+        openat(application->folder, put->attempt, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (output < 0)
+        return place_error(application, put->attempt, "create it");
+    result = copy(put, input, output);
+    if (close(output) < 0 && !result)
+        result = place_error(application, put->attempt, "write it");
+    /* Ctrl-C ends the writer of a pipe too, which looks like the end of the input. */
+    if (supervisor_must_stop(&put->supervisor))
+        result = refuse(EINTR, "stopped by SIG%s", sigabbrev_np(put->supervisor.stop_signal));
+    if (!result && renameat(application->folder, put->attempt, application->folder, put->block) < 0)
+        result = place_error(application, put->attempt, "commit it");
+    if (result < 0)
+        unlinkat(application->folder, put->attempt, 0);
+    return result;
+}
+
+static int put_block(struct put *put, const char *folder, const char *name)
+{
+    if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > NAME_MAX)
+        return report(
+            EXIT_USAGE,
+            "'%s' cannot name a block; use 1 to %d bytes with no slash and no leading dot", name,
+            NAME_MAX);
+    if (place_open_as(&put->application, folder, PLACE_APPLICATION) < 0)
+        return report(EXIT_FAILURE, "%s", error_text());
+    snprintf(put->block, sizeof put->block, ".blocks/%s", name);
+    int result = store(put), stop_signal = put->supervisor.stop_signal;
+    if (result == -EEXIST)
+        return report(EXIT_ALREADY_THERE,
+                      "block %s is already present in %s; remove it first, or use another name",
+                      name, folder);
+    if (!result)
+        return EXIT_SUCCESS;
+    int status = stop_signal ? EXIT_SIGNAL_BASE + stop_signal : EXIT_FAILURE;
+    report(status, "block %s not stored: %s", name, error_text());
+    return supervisor_exit_status(&put->supervisor, status);
+}
+
+int command_put(int argc, char **argv)
+{
+    static const struct option known[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    int option = getopt_long(argc, argv, ":h", known, NULL);
+    if (option != -1)
+        return option == 'h' ? fputs(help, stdout) < 0 : client_bad_option(option, argv);
+    int count = argc - optind;
+    if (count < 2 || count > 3)
+        return report(EXIT_USAGE, "put takes APP_DIR NAME [FILE]; see shufflefs put --help");
+    struct put put = {.application.folder = -1, .source = count == 3 ? argv[optind + 2] : "-"};
+    int status = put_block(&put, argv[optind], argv[optind + 1]);
+    place_close(&put.application);
+    return status;
+}
