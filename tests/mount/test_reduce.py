@@ -1,0 +1,133 @@
+""".reduce: how blocks, headers and formats are joined."""
+
+import gzip
+import mmap
+import os
+import random
+import subprocess
+from errno import EINVAL, ENOENT, ENOTSUP, ERANGE
+
+import pytest
+from harness import attempt, commit, create, refused
+from support import assert_commit_refused, contents, explained, ls, noise, opened, read
+
+COMPRESSORS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bzip2", ".xz": "xz", ".lz4": "lz4"}
+
+
+def pipe(command, content):
+    return subprocess.run(
+        command, input=content, capture_output=True, timeout=60, check=True
+    ).stdout
+
+
+def test_blocks_are_joined_in_map_order_whatever_the_order_of_commits(mount):
+    shuffle = mount.shuffle(maps=12)
+    for number in random.Random(5).sample(range(12), 12):
+        commit(shuffle, number, {3: b"<%d>" % number} if number != 4 else {})
+    assert read(shuffle / ".reduce/3") == b"".join(b"<%d>" % n for n in range(12) if n != 4)
+
+
+def test_pread_and_mmap_across_blocks(mount):
+    shuffle, chance = mount.shuffle(maps=30), random.Random(6)
+    blocks = [noise(chance.choice([0, 1, 700, 5000, 90_000]), n) for n in range(30)]
+    for number, block in enumerate(blocks):
+        commit(shuffle, number, {0: b"before", 1: block, 2: b"after"})
+    whole = b"".join(blocks)
+    with opened(shuffle / ".reduce/1") as fd:
+        for _ in range(100):
+            offset, size = chance.randrange(len(whole) + 10), chance.randrange(20_000)
+            assert os.pread(fd, size, offset) == whole[offset : offset + size]
+    with opened(shuffle / ".reduce/1") as fd, mmap.mmap(fd, 0, prot=mmap.PROT_READ) as mapping:
+        assert mapping[:] == whole
+
+
+def test_the_listing_has_the_declared_partitions_padded(mount):
+    shuffle = mount.shuffle(maps=1, partitions=12)
+    commit(shuffle, 0, {"3.csv": b"x\n"})
+    assert os.listdir(shuffle / ".reduce") == [f"{partition:02}.csv" for partition in range(12)]
+    for name in ("3", "03", "0003", "3.csv", "03.csv"):
+        assert read(shuffle / ".reduce" / name) == b"x\n"
+    assert read(shuffle / ".reduce/11") == b""
+    for name in ("12", "3.tsv"):
+        with refused(ENOENT, ERANGE, EINVAL):
+            read(shuffle / ".reduce" / name)
+
+
+def test_without_declared_partitions_it_has_the_written_ones(mount):
+    shuffle = mount.shuffle(maps=2)
+    commit(shuffle, 0, {100: b"a", 7: b"b"})
+    commit(shuffle, 1, {7: b"c", 20: b"d"})
+    assert contents(shuffle / ".reduce") == {"007": b"bc", "020": b"d", "100": b"a"}
+    assert read(shuffle / ".reduce/8") == b""
+
+
+def test_binary_blocks_are_joined_as_they_are(mount):
+    for extension in ("", ".bin", ".BIN"):
+        shuffle = mount.shuffle("s" + extension, maps=2)
+        for number in (0, 1):
+            commit(shuffle, number, {"0" + extension: b"x", ".header": b"h"})
+        assert read(shuffle / ".reduce/0") == b"hxx"
+
+
+def test_text_gets_its_missing_last_newlines(mount):
+    for extension in (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".CSV", ".Txt"):
+        shuffle = mount.shuffle("s" + extension, maps=5)
+        for number, block in enumerate([b"a", b"b\n", b"", b"c\r\n", b"d"]):
+            commit(shuffle, number, {"0" + extension: block, ".header": b"h"})
+        assert contents(shuffle / ".reduce") == {"0" + extension: b"h\na\nb\nc\r\nd\n"}
+        assert (shuffle / ".reduce/0").stat().st_size == 11
+        assert read(shuffle / f"0/0{extension}") == b"a"
+
+
+def test_a_newline_is_supplied_after_a_blocks_last_run_only(mount):
+    shuffle = mount.shuffle(maps=1)
+    commit(shuffle, 0, {".data": b"a\nbc\nd", ".index": b"0.txt 2\n1.txt 1\n1.txt 2\n0.txt 1\n"})
+    mount.restart()
+    assert contents(shuffle / ".reduce") == {"0.txt": b"a\nd\n", "1.txt": b"bc\n"}
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_compressed_blocks_join_into_one_stream(mount, suffix):
+    tool = COMPRESSORS[suffix]
+    for extension in (suffix, ".csv" + suffix, (".tsv" + suffix).upper()):
+        shuffle = mount.shuffle("s" + extension, maps=2)
+        private = attempt(shuffle, 0, {"1" + extension: pipe([tool], b"a\n"), ".header": b"h\n"})
+        assert_commit_refused(mount, private, EINVAL, ".header")
+        (private / ".header").write_bytes(pipe([tool], b"h\n"))
+        create(private / ".commit")
+        commit(shuffle, 1, {"1" + extension: pipe([tool], b"b\n")})
+        assert pipe([tool, "-d"], read(shuffle / ".reduce/1")) == b"h\na\nb\n"
+
+
+def test_empty_compressed_partitions_are_not_listed(mount):
+    shuffle = mount.shuffle(maps=1, partitions=3)
+    commit(shuffle, 0, {"1.csv.gz": gzip.compress(b"a\n"), "2.csv.gz": b""})
+    assert ls(shuffle / ".reduce") == ["1.csv.gz"]
+    assert read(shuffle / ".reduce/0") == b""
+
+
+def test_formats_that_cannot_be_joined_are_refused(mount):
+    for extension in (".parquet", ".arrow", ".pkl", ".json", ".parquet.gz", ".csv.zip", ".gz.csv"):
+        shuffle = mount.shuffle("s" + extension, maps=2)
+        for number in (0, 1):
+            commit(shuffle, number, {"0" + extension: b"%d" % number})
+        (listed,) = (shuffle / ".reduce").iterdir()
+        assert listed.stat().st_size == 1
+        with explained(mount, ENOTSUP, ".by-partition"):
+            read(listed)
+        assert contents(shuffle / ".by-partition/0") == {
+            f"{n}{extension}": b"%d" % n for n in (0, 1)
+        }
+
+
+def test_the_header_comes_once_from_whichever_maps_have_it(mount):
+    shuffle = mount.shuffle(maps=3, partitions=2)
+    commit(shuffle, 0, {"0.csv": b"a\n"})
+    commit(shuffle, 1, {"0.csv": b"b\n", ".header": b"name\n"})
+    mount.restart(kill=True)
+    private = attempt(shuffle, 2, {"0.csv": b"c\n", ".header": b"nome\n"})
+    assert_commit_refused(mount, private, EINVAL, "header")
+    (private / ".header").write_bytes(b"name\n")
+    create(private / ".commit")
+    assert contents(shuffle / ".reduce") == {"0.csv": b"name\na\nb\nc\n", "1.csv": b"name\n"}
+    assert contents(shuffle / "1") == {"0.csv": b"b\n"}
