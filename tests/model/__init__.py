@@ -1,0 +1,1 @@
+"""Random operations on a real mount, compared step by step with something simpler."""

@@ -1,0 +1,164 @@
+"""What a mount should hold, in memory: attempts, maps and the rules of a commit."""
+
+import dataclasses
+import zlib
+from errno import (
+    EAGAIN,
+    EBADMSG,
+    ECANCELED,
+    EEXIST,
+    EINVAL,
+    ENODATA,
+    ERANGE,
+)
+
+from model.search import Refused
+
+CONTROL_FILES = {".state", ".data", ".index", ".checksums", ".header"}
+
+
+def fresh(kind):
+    return dataclasses.field(default_factory=kind)
+
+
+@dataclasses.dataclass
+class Attempt:
+    executor: str | None = None
+    partitions: int | None = None
+    files: dict = fresh(dict)
+    saved: dict = fresh(dict)
+    checkpoints: int = 0
+    failure: int | None = None  # What .commit gives.
+
+
+@dataclasses.dataclass
+class Map:
+    tag: str
+    executor: str | None
+    partitions: int | None
+    blocks: dict
+    removed: set = fresh(set)
+
+    def present(self):
+        return {p: block for p, block in self.blocks.items() if p not in self.removed}
+
+
+@dataclasses.dataclass
+class Application:
+    shuffles: dict = fresh(dict)
+    executors: set = fresh(set)
+    blocks: dict = fresh(dict)
+    drafts: dict = fresh(dict)
+
+
+def split_partition(name):
+    number, dot, extension = name.partition(".")
+    if not number.isdigit() or name.endswith(".tmp"):
+        raise Refused(EINVAL)
+    return int(number), dot + extension
+
+
+def blocks_of(files):
+    """The blocks that these files would commit, and their extensions."""
+    blocks, extensions, offset = {}, set(), 0
+    data = files.get(".data", b"")
+    for line in files.get(".index", b"").decode().splitlines():
+        name, length = line.split()
+        partition, extension = split_partition(name)
+        blocks[partition] = blocks.get(partition, b"") + data[offset : offset + int(length)]
+        extensions.add(extension)
+        offset += int(length)
+    if offset != len(data):
+        raise Refused(EINVAL)
+    for name in files.keys() - CONTROL_FILES:
+        partition, extension = split_partition(name)
+        if partition in blocks:
+            raise Refused(EINVAL)
+        blocks[partition] = files[name]
+        extensions.add(extension)
+    return blocks, extensions
+
+
+def wrong_checksum(files, blocks):
+    lines = [line.replace(":", " ").split() for line in files[".checksums"].decode().splitlines()]
+    return any(
+        getattr(zlib, algorithm)(blocks.get(int(partition), b"")) != int(value, 16)
+        for partition, algorithm, value in lines
+    )
+
+
+def non_empty(blocks):
+    return {partition: block for partition, block in blocks.items() if block}
+
+
+@dataclasses.dataclass
+class Shuffle:
+    settings: dict = fresh(dict)
+    attempts: dict = fresh(dict)  # By (map, tag); the tag is "" for one written in place.
+    maps: dict = fresh(dict)
+    attempted: set = fresh(set)
+    first_blocks: dict = fresh(dict)  # What each map held when the shuffle became complete.
+    extension: str | None = None
+    header: bytes = b""
+
+    def complete(self):
+        return len(self.maps) == self.settings.get("maps")
+
+    def note_completion(self):
+        if self.complete() and not self.first_blocks:
+            self.first_blocks = {n: non_empty(each.blocks) for n, each in self.maps.items()}
+
+    def commit(self, number, tag):
+        attempt = self.attempts[number, tag]
+        if attempt.failure:
+            raise Refused(attempt.failure, *([EEXIST] if number in self.maps else []))
+        partitions = attempt.partitions or self.settings.get("partitions")
+        try:
+            blocks, extensions = blocks_of(attempt.files)
+        except Refused:
+            raise Refused(EINVAL, ERANGE) from None
+        header = attempt.files.get(".header", b"")
+        faults = {
+            EINVAL: len((extensions | {self.extension}) - {None}) > 1
+            or len({header, self.header} - {b""}) > 1,
+            ERANGE: number >= self.settings.get("maps", number + 1)
+            or (partitions and max(blocks, default=0) >= partitions),
+            EBADMSG: ".checksums" in attempt.files and wrong_checksum(attempt.files, blocks),
+        }
+        if any(faults.values()):
+            raise Refused(*(code for code, applies in faults.items() if applies))
+        if self.first_blocks and self.first_blocks[number] != non_empty(blocks):
+            attempt.failure = ECANCELED
+            raise Refused(ECANCELED)
+        self.header = self.header or header
+        self.extension = extensions.pop() if extensions else self.extension
+        self.maps[number] = Map(tag, attempt.executor, partitions, blocks)
+        del self.attempts[number, tag]
+        self.attempts.pop((number, ""), None)
+        for (other, _), rival in self.attempts.items():
+            if other == number:
+                rival.failure = EEXIST
+        self.note_completion()
+
+    def as_joined(self, block):
+        is_text = self.extension == ".csv"
+        return block + b"\n" if is_text and block and not block.endswith(b"\n") else block
+
+    def select(self, first, last, chosen):
+        """The non-empty blocks that a view needs, as (map, partition, bytes) in its order."""
+        numbers = chosen or range(self.settings.get("maps", 0))
+        partitions = range(first, last + 1)
+        codes = set() if chosen or "maps" in self.settings else {EAGAIN}
+        for number in numbers:
+            if number not in self.maps:
+                codes.add(ENODATA if self.first_blocks else EAGAIN)
+            elif self.maps[number].removed.intersection(partitions):
+                codes.add(ENODATA)
+        if codes:
+            raise Refused(*codes)
+        return [
+            (number, partition, block)
+            for partition in partitions
+            for number in numbers
+            if (block := self.maps[number].blocks.get(partition))
+        ]
