@@ -1,5 +1,10 @@
-# The timed side of scripts/bench.
+# The timed clients of scripts/bench.
 BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard scripts/benchmarks/worker/*.c))
 
 .PHONY: bench-worker
-bench-worker:
+bench-worker: $(BUILD)/bench-worker
+
+$(BUILD)/bench-worker: $(BENCH_OBJECTS) $(addprefix $(BUILD)/fs/base/,buffer.o error.o io.o text.o)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
+
+-include $(BENCH_OBJECTS:.o=.d)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from driver import text
 from driver.bench import Bench
+from driver.manual import publish
 from driver.process import BenchError
 from driver.results import CaseResult, summarise
 from driver.suite import Case, Sample, Table
@@ -39,28 +40,35 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=count, metavar="N", help="runs of each side (default: the case's own)")
     add("--seed", type=int, default=1, help="draws the sizes, bytes and shapes (default: 1)")
     add("--dir", type=Path, default="/var/tmp", help="the disk to measure (default: /var/tmp)")
+    add("--requests", action="store_true", help="count FUSE requests by phase and operation")
     add("--json", type=Path, metavar="FILE", help="save the results")
-    return parser.parse_args()
+    add("--publish", action="store_true", help="put the results in docs/performance.*")
+    options = parser.parse_args()
+    if options.publish and options.sides:
+        parser.error("--publish needs every side of a case; leave out --sides")
+    return options
 
 
 def matches(patterns: list[str], *names: str) -> bool:
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
-def find_cases(seed: int) -> list[tuple[str, Table, Case]]:
-    return [
-        (path.stem, table, case)
-        for path in sorted(SUITES.glob("*.py"))
-        for table in importlib.import_module(path.stem).tables(seed)
-        for case in table.cases
-    ]
+def find_suites(seed: int) -> dict[str, list[Table]]:
+    names = sorted(path.stem for path in SUITES.glob("*.py"))
+    return {name: importlib.import_module(name).tables(seed) for name in names}
 
 
-def select_cases(options: argparse.Namespace) -> list[tuple[str, Table, Case]]:
-    cases = find_cases(options.seed)
+def select_cases(
+    suites: dict[str, list[Table]], options: argparse.Namespace
+) -> list[tuple[str, Table, Case]]:
+    cases = [(s, t, c) for s, tables in suites.items() for t in tables for c in t.cases]
     for pattern in options.only:
         if not any(matches([pattern], suite, t.name, c.name) for suite, t, c in cases):
             sys.exit(f"bench: no suite, table or case is called {pattern}; see --list")
+    if options.sides:
+        cases = [(s, t, c) for s, t, c in cases if matches(options.sides, *c.sides)]
+        if not cases:
+            sys.exit(f"bench: no side is called {' or '.join(options.sides)}; see --list")
     if options.only:
         return [(s, t, c) for s, t, c in cases if matches(options.only, s, t.name, c.name)]
     return [(s, t, c) for s, t, c in cases if t.by_default or options.all or options.list]
@@ -75,8 +83,10 @@ def run_case(table: Table, case: Case, options: argparse.Namespace) -> CaseResul
         if case.prepare:
             case.prepare(bench)
         bench.settle()
-        for _ in range(options.rounds or case.rounds):
+        for round_number in range(options.rounds or case.rounds):
             for name in sides:
+                if round_number > 0 and name in case.once and not options.rounds:
+                    continue
                 sample = case.sides[name](bench)
                 sample.figures |= bench.settle()
                 samples[name].append(sample)
@@ -86,7 +96,8 @@ def run_case(table: Table, case: Case, options: argparse.Namespace) -> CaseResul
 
 def main() -> int:
     options = parse_arguments()
-    cases = select_cases(options)
+    suites = find_suites(options.seed)
+    cases = select_cases(suites, options)
     if options.list:
         for suite, table, case in cases:
             print(f"{suite:12} {table.name:12} {case.name:26} {', '.join(case.sides)}")
@@ -97,9 +108,11 @@ def main() -> int:
         print(f"{case.name}: {case.title}", flush=True)
         try:
             results.append(run_case(table, case, options))
-            print(text.describe(results[-1]), flush=True)
+            print(text.describe(results[-1], options.requests), flush=True)
         except (BenchError, OSError) as error:
             print(f"bench: {case.name} failed: {error}", file=sys.stderr)
+        if options.publish:
+            publish(results, [table for tables in suites.values() for table in tables])
         if options.json:
             options.json.write_text(json.dumps(results, indent=1) + "\n")
     print(f"\n{text.scoreboard(results)}")

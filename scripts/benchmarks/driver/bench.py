@@ -27,6 +27,9 @@ class Bench:
         self._mounts_in_use.add(self._mounts[key])
         return self._mounts[key]
 
+    def mounts(self) -> list[Mount]:
+        return list(self._mounts.values())
+
     def settle(self) -> dict[str, float]:
         """Lets background work end, so that it is not charged to whatever runs next.
 

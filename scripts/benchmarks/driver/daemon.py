@@ -19,12 +19,22 @@ class Mount:
     def __init__(self, folder: Path, options: str) -> None:
         self.store = folder / "store"
         self.path = folder / "mnt"
+        self._options = ["-o", options] if options else []
+        self._earlier_peak = 0.0
         folder.mkdir()
-        run(PROGRAM, "mount", self.store, self.path, *(["-o", options] if options else []))
+        self._mount()
+
+    def _mount(self) -> None:
+        run(PROGRAM, "mount", self.store, self.path, *self._options)
         self.pid = int(json.loads((self.path / ".status").read_text())["pid"])
 
     def unmount(self) -> None:
         run(PROGRAM, "umount", self.path)
+
+    def remount(self) -> None:
+        self._earlier_peak = self.peak_memory_mib()
+        self.unmount()
+        self._mount()
 
     def requests(self) -> Counter[str]:
         """The FUSE requests served so far, by operation."""
@@ -33,7 +43,7 @@ class Mount:
 
     def peak_memory_mib(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+        return max(self._earlier_peak, int(status.split("VmHWM:")[1].split()[0]) / 1024)
 
     def cpu_seconds(self) -> float:
         # The id of the process's CPU clock, as clock_getcpuclockid(3) makes it. Unlike

@@ -14,15 +14,16 @@ class BenchError(Exception):
     """A case could not run, or gave a wrong result."""
 
 
-def run(*command: object, timeout: float = 600) -> str:
+def run(*command: object, timeout: float = 600, cwd: Path | None = None) -> str:
     """Returns the standard output of a command that has to succeed."""
     words = [str(word) for word in command]
     try:
         done = subprocess.run(
-            words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout
+            words, input="", capture_output=True, text=True, timeout=timeout, cwd=cwd
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BenchError(str(error)) from error
     if done.returncode != 0:
-        raise BenchError(f"{shlex.join(words)} exited {done.returncode}: {done.stderr[-2000:]}")
+        shown = shlex.join(words)[:300]
+        raise BenchError(f"{shown} exited {done.returncode}: {done.stderr[-2000:]}")
     return done.stdout

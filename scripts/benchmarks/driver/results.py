@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import TypedDict
 
+from driver.bench import PEAK_MEMORY
 from driver.suite import Case, Sample, Table, Target
+
+DAEMON_LIMITS = {PEAK_MEMORY: 256.0}
 
 
 class SideResult(TypedDict):
@@ -12,6 +15,7 @@ class SideResult(TypedDict):
     rounds: list[float]
     phases: dict[str, float]
     figures: dict[str, float]
+    requests: dict[str, float]
 
 
 class Comparison(TypedDict):
@@ -21,6 +25,12 @@ class Comparison(TypedDict):
     at_least: float | None
 
 
+class Limit(TypedDict):
+    figure: str
+    value: float
+    at_most: float
+
+
 class CaseResult(TypedDict):
     name: str
     title: str
@@ -28,10 +38,15 @@ class CaseResult(TypedDict):
     seed: int
     sides: dict[str, SideResult]
     comparisons: list[Comparison]
+    limits: list[Limit]
 
 
 def is_missed(comparison: Comparison) -> bool:
     return comparison["ratio"] < (comparison["at_least"] or 0)
+
+
+def is_exceeded(limit: Limit) -> bool:
+    return limit["value"] > limit["at_most"]
 
 
 def medians(rounds: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -45,6 +60,7 @@ def summarise_side(samples: Sequence[Sample]) -> SideResult:
         "rounds": [sample.seconds for sample in samples],
         "phases": medians([sample.phases for sample in samples]),
         "figures": medians([sample.figures for sample in samples]),
+        "requests": medians([sample.requests for sample in samples]),
     }
 
 
@@ -56,6 +72,16 @@ def compare(target: Target, sides: Mapping[str, SideResult]) -> Comparison:
         "ratio": sides[fastest]["seconds"] / sides[target.side]["seconds"],
         "at_least": target.at_least,
     }
+
+
+def check_limits(case: Case, samples: Mapping[str, Sequence[Sample]]) -> list[Limit]:
+    """A limit holds for the worst round, not just for the median."""
+    runs = [sample.figures for rounds in samples.values() for sample in rounds]
+    return [
+        {"figure": figure, "value": max(values), "at_most": at_most}
+        for figure, at_most in {**DAEMON_LIMITS, **case.limits}.items()
+        if (values := [figures[figure] for figures in runs if figure in figures])
+    ]
 
 
 def summarise(
@@ -71,4 +97,5 @@ def summarise(
         "seed": seed,
         "sides": sides,
         "comparisons": [compare(target, sides) for target in judged],
+        "limits": check_limits(case, samples),
     }

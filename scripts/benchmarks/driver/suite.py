@@ -25,6 +25,7 @@ from dataclasses import dataclass, field
 from driver.bench import Bench
 
 SHUFFLEFS = "shufflefs"
+REQUESTS = "requests a block"
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Sample:
     seconds: float
     phases: dict[str, float] = field(default_factory=dict)  # seconds, by the name of the phase
     figures: dict[str, float] = field(default_factory=dict)  # anything else, by its label
+    requests: dict[str, float] = field(default_factory=dict)  # FUSE requests, for --requests
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Case:
     targets: Sequence[Target] = ()
     prepare: Callable[[Bench], None] | None = None
     rounds: int = 3
+    once: Sequence[str] = ()  # slow sides, which run one round unless --rounds is given
+    limits: Mapping[str, float] = field(default_factory=dict)  # the most that a figure may be
 
 
 @dataclass(frozen=True)

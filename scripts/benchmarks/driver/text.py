@@ -1,10 +1,12 @@
 """Results as text for the terminal."""
 
-from driver.results import CaseResult, Comparison, is_missed
+from driver.results import CaseResult, Comparison, Limit, is_exceeded, is_missed
 
 
 def number(value: float) -> str:
     """Three significant digits, never with an exponent."""
+    if value == int(value):
+        return f"{int(value):,}"
     for limit, decimals in ((99.95, 0), (9.995, 1), (0.9995, 2)):
         if value >= limit:
             return f"{value:,.{decimals}f}"
@@ -25,19 +27,26 @@ def verdict(comparison: Comparison) -> str:
     return f"{round(comparison['at_least'], 2):g}x, {'MISSED' if is_missed(comparison) else 'met'}"
 
 
-def describe(result: CaseResult) -> str:
+def limit_text(limit: Limit) -> str:
+    outcome = "MISSED" if is_exceeded(limit) else "met"
+    return f"{limit['figure']} {number(limit['value'])} (at most {limit['at_most']:g}, {outcome})"
+
+
+def describe(result: CaseResult, with_requests: bool) -> str:
     width = max(map(len, result["sides"]), default=0)
     lines = []
     for name, side in result["sides"].items():
         spread = f"({duration(min(side['rounds']))} to {duration(max(side['rounds']))})"
         phases = ", ".join(f"{phase} {duration(time)}" for phase, time in side["phases"].items())
         lines.append(f"  {name:{width}} {duration(side['seconds']):>9}  {spread:22} {phases}")
-        if side["figures"]:
-            figures = (f"{label} {number(value)}" for label, value in side["figures"].items())
-            lines.append(f"  {'':{width}} {'':9}  {', '.join(figures)}")
+        for numbers in (side["figures"], side["requests"] if with_requests else {}):
+            if numbers:
+                items = (f"{label} {number(value)}" for label, value in numbers.items())
+                lines.append(f"  {'':{width}} {'':9}  {', '.join(items)}")
     for each in result["comparisons"]:
         goal = f"  (target {verdict(each)})" if verdict(each) else ""
         lines.append(f"  => {each['side']} is {ratio(each['ratio'])} {each['against']}{goal}")
+    lines += [f"  => {limit_text(limit)}" for limit in result["limits"] if is_exceeded(limit)]
     return "\n".join(line.rstrip() for line in lines)
 
 
@@ -50,7 +59,10 @@ def scoreboard(results: list[CaseResult]) -> str:
         if each["at_least"]
     ]
     missed = [row for row in sorted(judged, key=lambda row: row[0]) if is_missed(row[2])]
-    lines = [f"{len(judged) - len(missed)} of {len(judged)} targets met"]
+    lines = [f"{len(judged) - len(missed)} of {len(judged)} ratios on target"]
     for _, name, each in missed:
         lines.append(f"  {name}: {ratio(each['ratio'])} {each['against']} ({verdict(each)})")
+    for result in results:
+        exceeded = filter(is_exceeded, result["limits"])
+        lines += [f"  {result['name']}: {limit_text(limit)}" for limit in exceeded]
     return "\n".join(lines)
