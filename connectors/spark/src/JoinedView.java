@@ -1,0 +1,161 @@
+package org.apache.spark.shuffle.shufflefs;
+
+import io.netty.buffer.ByteBuf;
+import java.io.EOFException;
+import java.io.IOException;
+import java.nio.channels.FileChannel;
+import java.nio.channels.WritableByteChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * Some partitions of some maps, as the one file .reduce/P-Q@MAPS. It is opened when it is read, so
+ * close is always safe, and a read after it opens the file again.
+ */
+final class JoinedView {
+    private static final int NAME_BYTES = 255;
+
+    /** Where a block lies in the view. */
+    static final class Block {
+        final long mapId;
+        final int partition;
+        final long offset;
+        final long length;
+
+        Block(long mapId, int partition, long offset, long length) {
+            this.mapId = mapId;
+            this.partition = partition;
+            this.offset = offset;
+            this.length = length;
+        }
+    }
+
+    final long[] mapIds;
+    private final Path shuffle;
+    private final String name;
+    private final int windowBytes;
+    /** These four are protected by this. */
+    private FileChannel file;
+    private long size;
+    private ByteBuf window;
+    private long windowOffset;
+
+    private JoinedView(Path shuffle, String name, long[] mapIds, int windowBytes) {
+        this.shuffle = shuffle;
+        this.name = name;
+        this.mapIds = mapIds;
+        this.windowBytes = windowBytes;
+    }
+
+    /**
+     * Partitions start to end - 1 of the maps, in as few views as a file name's length allows. Maps
+     * are always named, since both of two speculative attempts commit, each under its own id.
+     */
+    static List<JoinedView> cover(Path shuffle, int start, int end, long[] ascendingMapIds,
+        int windowBytes) {
+        List<JoinedView> views = new ArrayList<>();
+        long[] ids = ascendingMapIds;
+        for (int next = 0; next < ids.length;) {
+            int first = next;
+            StringBuilder name = new StringBuilder().append(start);
+            if (end - start > 1) {
+                name.append('-').append(end - 1);
+            }
+            while (next < ids.length) {
+                int last = next;
+                while (last + 1 < ids.length && ids[last + 1] == ids[last] + 1) {
+                    last++;
+                }
+                String range = ids[next] + (last == next ? "" : "-" + ids[last]);
+                if (name.length() + 1 + range.length() > NAME_BYTES) {
+                    break;
+                }
+                name.append(next == first ? '@' : ',').append(range);
+                next = last + 1;
+            }
+            long[] named = Arrays.copyOfRange(ids, first, next);
+            views.add(new JoinedView(shuffle, name.toString(), named, windowBytes));
+        }
+        return views;
+    }
+
+    /** The blocks that are not empty, in the order of their bytes. */
+    List<Block> blocks() throws IOException {
+        List<Block> blocks = new ArrayList<>();
+        long offset = 0;
+        for (String line : Files.readAllLines(shuffle.resolve(".sizes/" + name))) {
+            String[] fields = line.split(" ");
+            Block block = new Block(Long.parseLong(fields[0]), Integer.parseInt(fields[1]), offset,
+                Long.parseLong(fields[2]));
+            blocks.add(block);
+            offset += block.length;
+        }
+        return blocks;
+    }
+
+    synchronized long size() throws IOException {
+        if (file == null) {
+            file = FileChannel.open(shuffle.resolve(".reduce/" + name));
+            try {
+                size = file.size();
+            } catch (IOException e) {
+                close();
+                throw e;
+            }
+        }
+        return size;
+    }
+
+    /** Reads at least one byte, which must exist. */
+    synchronized int read(long offset, byte[] bytes, int start, int most) throws IOException {
+        int length = moveWindow(offset, most);
+        window.getBytes((int) (offset - windowOffset), bytes, start, length);
+        return length;
+    }
+
+    /** Sends as many bytes as the channel takes at once. */
+    synchronized int send(long offset, long most, WritableByteChannel target) throws IOException {
+        int length = moveWindow(offset, most);
+        return target.write(window.nioBuffer((int) (offset - windowOffset), length));
+    }
+
+    /** Reads every byte, to have the mount check it. */
+    synchronized void verify() throws IOException {
+        for (long offset = 0; offset < size();) {
+            offset += moveWindow(offset, windowBytes);
+        }
+    }
+
+    /** Brings that offset into the window, and returns how many of the bytes wanted are there. */
+    private int moveWindow(long offset, long wanted) throws IOException {
+        if (window == null) {
+            window = DirectBuffers.take((int) Math.min(size(), windowBytes));
+        }
+        if (offset < windowOffset || offset >= windowOffset + window.writerIndex()) {
+            windowOffset = offset;
+            int length = (int) Math.min(size - offset, window.clear().capacity());
+            if (length <= 0 || window.writeBytes(file, offset, length) <= 0) {
+                throw new EOFException(name + " has no byte " + offset);
+            }
+        }
+        return (int) Math.min(wanted, windowOffset + window.writerIndex() - offset);
+    }
+
+    synchronized void close() {
+        if (window != null) {
+            window.release();
+            window = null;
+        }
+        try {
+            if (file != null) {
+                file.close();
+            }
+        } catch (IOException e) {
+            // It was only read, and a dead mount fails even this.
+        }
+        file = null;
+    }
+}

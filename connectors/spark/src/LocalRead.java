@@ -1,0 +1,202 @@
+package org.apache.spark.shuffle.shufflefs;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
+import org.apache.spark.network.buffer.ManagedBuffer;
+import org.apache.spark.shuffle.FetchFailedException;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.storage.BlockManagerId;
+import org.apache.spark.storage.ShuffleBlockId;
+import org.apache.spark.unsafe.Platform;
+
+/** The part of a reducer's input that is on this mount. */
+final class LocalRead {
+    private static final int WINDOW_BYTES = 1 << 20;
+
+    /** What Spark's reader is given as one block. */
+    final class Part extends StreamedBuffer {
+        final ShuffleBlockId id;
+        final int mapIndex;
+        private final JoinedView view;
+        /** Null if the part is the whole view. */
+        private final JoinedView.Block block;
+        private final boolean endsView;
+
+        private Part(JoinedView view, JoinedView.Block block, boolean endsView) {
+            this.view = view;
+            this.block = block;
+            this.endsView = endsView;
+            id = block == null ? new ShuffleBlockId(shuffleId, view.mapIds[0], start)
+                               : new ShuffleBlockId(shuffleId, block.mapId, block.partition);
+            mapIndex = origins.get(id.mapId()).mapIndex;
+        }
+
+        /** Spark only counts this. A whole view counts one byte now, and the rest when opened. */
+        @Override
+        public long size() {
+            return block == null ? 1 : block.length;
+        }
+
+        @Override
+        public InputStream createInputStream() {
+            Source source = (offset, bytes, from, most) ->
+                (int) persist(view, () -> view.read(offset, bytes, from, most));
+            if (block != null) {
+                return stream(source, block.offset, block.length);
+            }
+            long length = persist(view, view::size);
+            metrics.incLocalBytesRead(length - 1);
+            return stream(source, 0, length);
+        }
+
+        @Override
+        public ManagedBuffer release() {
+            if (endsView) {
+                view.close();
+            }
+            return this;
+        }
+
+        @Override
+        public Object convertToNetty() {
+            throw new UnsupportedOperationException("a local read is never sent");
+        }
+    }
+
+    private static final class Origin {
+        final BlockManagerId executor;
+        final int mapIndex;
+
+        Origin(BlockManagerId executor, int mapIndex) {
+            this.executor = executor;
+            this.mapIndex = mapIndex;
+        }
+    }
+
+    private interface Access {
+        long run() throws IOException;
+    }
+
+    private final Application application;
+    private final int shuffleId;
+    private final int start;
+    private final int end;
+    private final ShuffleReadMetricsReporter metrics;
+    private final TreeMap<Long, Origin> origins = new TreeMap<>();
+    private List<JoinedView> views = List.of();
+    private int blocks;
+    private long waitNanos;
+
+    LocalRead(Application application, int shuffleId, int start, int end,
+        ShuffleReadMetricsReporter metrics) {
+        this.application = application;
+        this.shuffleId = shuffleId;
+        this.start = start;
+        this.end = end;
+        this.metrics = metrics;
+    }
+
+    void add(BlockManagerId executor, long mapId, int mapIndex) {
+        origins.put(mapId, new Origin(executor, mapIndex));
+        blocks++;
+    }
+
+    /** A part for each view. Spark counts each as one block, or as one map's batch of them. */
+    List<Part> joined(boolean batched) {
+        List<Part> parts = new ArrayList<>();
+        for (JoinedView view : makeViews()) {
+            parts.add(new Part(view, null, true));
+        }
+        metrics.incLocalBlocksFetched((batched ? origins.size() : blocks) - parts.size());
+        return parts;
+    }
+
+    /** A part for each block, cut from the same views. */
+    List<Part> split() {
+        List<Part> parts = new ArrayList<>();
+        for (JoinedView view : makeViews()) {
+            persist(view, () -> {
+                List<JoinedView.Block> found = view.blocks();
+                for (int each = 0; each < found.size(); each++) {
+                    parts.add(new Part(view, found.get(each), each == found.size() - 1));
+                }
+                return 0;
+            });
+        }
+        return parts;
+    }
+
+    void close() {
+        views.forEach(JoinedView::close);
+    }
+
+    private List<JoinedView> makeViews() {
+        views = cover(origins.keySet().stream().mapToLong(Long::longValue).toArray());
+        return views;
+    }
+
+    private List<JoinedView> cover(long... mapIds) {
+        return JoinedView.cover(application.shuffle(shuffleId), start, end, mapIds, WINDOW_BYTES);
+    }
+
+    /** Carries a read over a restart of the daemon, and turns a failure into a rerun of the map. */
+    private long persist(JoinedView view, Access access) {
+        long began = System.nanoTime();
+        try {
+            return access.run();
+        } catch (IOException first) {
+            view.close();
+            try {
+                application.awaitMount();
+                return access.run();
+            } catch (IOException e) {
+                e.addSuppressed(first);
+                if (!Thread.currentThread().isInterrupted()) {
+                    // Checked, though no stream declares it.
+                    Platform.throwException(fetchFailure(view, e));
+                }
+                throw new UncheckedIOException(e);
+            }
+        } finally {
+            countWait(System.nanoTime() - began);
+        }
+    }
+
+    private void countWait(long nanos) {
+        waitNanos += nanos;
+        long millis = TimeUnit.NANOSECONDS.toMillis(waitNanos);
+        if (millis > 0) {
+            metrics.incFetchWaitTime(millis);
+            waitNanos -= TimeUnit.MILLISECONDS.toNanos(millis);
+        }
+    }
+
+    /** Spark reruns the maps of the executor that is named, so it must be the right one. */
+    private FetchFailedException fetchFailure(JoinedView view, IOException cause) {
+        long mapId = firstUnreadable(view.mapIds);
+        Origin origin = origins.get(mapId);
+        Path shuffle = application.shuffle(shuffleId);
+        return new FetchFailedException(origin.executor, shuffleId, mapId, origin.mapIndex, start,
+            application.mount.explain(shuffle, cause));
+    }
+
+    private long firstUnreadable(long[] mapIds) {
+        for (long mapId : mapIds) {
+            JoinedView single = cover(mapId).get(0);
+            try {
+                single.verify();
+            } catch (IOException e) {
+                return mapId;
+            } finally {
+                single.close();
+            }
+        }
+        return mapIds[0];
+    }
+}

@@ -1,0 +1,128 @@
+package org.apache.spark.shuffle.shufflefs;
+
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.SparkConf;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
+import org.apache.spark.shuffle.BaseShuffleHandle;
+import org.apache.spark.shuffle.IndexShuffleBlockResolver;
+import org.apache.spark.shuffle.ShuffleHandle;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.shuffle.ShuffleReader;
+import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
+import org.apache.spark.shuffle.ShuffleWriter;
+import org.apache.spark.shuffle.sort.BypassMergeSortShuffleHandle;
+import org.apache.spark.shuffle.sort.SerializedShuffleHandle;
+import org.apache.spark.shuffle.sort.SortShuffleManager;
+
+/**
+ * Keeps Spark's shuffles on the mount that spark.shufflefs.mount names. It extends the sort
+ * manager because Spark SQL copies every row for any other kind.
+ */
+public final class ShuffleFsManager extends SortShuffleManager {
+    private final Settings settings;
+    private final BlockResolver resolver;
+    /** The driver has these two only once Spark has given the application an id. */
+    private volatile Application application;
+    private volatile MountRefusals refusals;
+
+    public ShuffleFsManager(SparkConf conf, boolean isDriver) throws IOException {
+        super(conf);
+        settings = new Settings(conf);
+        resolver = new BlockResolver(conf, this::application);
+        if (isDriver) {
+            settings.complete();
+            if (settings.isLocalMaster()) {
+                new Mount(settings.mount).check();
+            }
+        } else {
+            startExecutor(conf);
+        }
+    }
+
+    private void startExecutor(SparkConf conf) throws IOException {
+        application = new Application(settings, conf.get("spark.executor.id"));
+        try {
+            application.join();
+        } catch (IOException e) {
+            MountRefusals.report(conf, e);
+            throw e;
+        }
+        // When the worker's SIGTERM meets the driver's order to stop, Spark exits half stopped.
+        Runtime.getRuntime().addShutdownHook(new Thread(application::leave, "shufflefs-leave"));
+    }
+
+    /** A driver needs a mount only if it runs the tasks itself. */
+    void startDriver() {
+        application = new Application(settings, SparkEnv.get().executorId());
+        refusals = MountRefusals.listen(SparkEnv.get().rpcEnv());
+        if (settings.isLocalMaster()) {
+            try {
+                application.join();
+            } catch (IOException e) {
+                throw new UncheckedIOException(e.getMessage(), e);
+            }
+        }
+    }
+
+    Application application() {
+        return application;
+    }
+
+    @Override
+    public IndexShuffleBlockResolver shuffleBlockResolver() {
+        return resolver;
+    }
+
+    @Override
+    public <K, V, C> ShuffleHandle registerShuffle(int shuffleId,
+        ShuffleDependency<K, V, C> dependency) {
+        refusals.check();
+        return super.registerShuffle(shuffleId, dependency);
+    }
+
+    /** Spark's writers stay where records must be combined or sorted before they are encoded. */
+    @Override
+    public <K, V> ShuffleWriter<K, V> getWriter(ShuffleHandle handle, long mapId, TaskContext task,
+        ShuffleWriteMetricsReporter metrics) {
+        boolean fewPartitions = handle instanceof BypassMergeSortShuffleHandle;
+        boolean uncombined = fewPartitions || handle instanceof SerializedShuffleHandle;
+        if (settings.bufferedWriter && uncombined) {
+            BaseShuffleHandle<K, V, ?> base = typed(handle);
+            boolean joinable = settings.joins(base.dependency());
+            if (joinable || fewPartitions) {
+                return new BufferedShuffleWriter<>(application, base.dependency(), mapId, joinable,
+                    task, metrics);
+            }
+        }
+        return super.getWriter(handle, mapId, task, metrics);
+    }
+
+    @Override
+    public <K, C> ShuffleReader<K, C> getReader(ShuffleHandle handle, int startMap, int endMap,
+        int start, int end, TaskContext task, ShuffleReadMetricsReporter metrics) {
+        BaseShuffleHandle<K, ?, C> base = typed(handle);
+        return ShuffleFsReader.of(application, base, startMap, endMap, start, end, task, metrics);
+    }
+
+    @Override
+    public boolean unregisterShuffle(int shuffleId) {
+        application.releaseShuffle(shuffleId);
+        return super.unregisterShuffle(shuffleId);
+    }
+
+    @Override
+    public void stop() {
+        if (application != null) {
+            application.leave();
+        }
+        super.stop();
+    }
+
+    @SuppressWarnings("unchecked")
+    private static <K, V, C> BaseShuffleHandle<K, V, C> typed(ShuffleHandle handle) {
+        return (BaseShuffleHandle<K, V, C>) handle;
+    }
+}
