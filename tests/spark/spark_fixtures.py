@@ -1,0 +1,75 @@
+"""A pytest plugin: one driver JVM for the whole run, and a new SparkContext in it for each use."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from spark_jobs import all_answers
+from sparklab.cluster import Network
+from sparklab.home import Spark
+
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+@pytest.fixture(scope="session")
+def network():
+    names = [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))]
+    assert not names, "this is a host's own network; run scripts/test-spark, which makes another"
+    return Network(os.getpid())
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory, network):
+    return Spark(tmp_path_factory.mktemp("spark"))
+
+
+@pytest.fixture(scope="session")
+def session(installed):
+    """Makes Spark sessions: `with session(settings) as spark`."""
+    classes = installed.scratch / "classes"
+    javac = ["javac", "-proc:none", "-Xlint:all,-path,-classfile", "-Werror", "-d", classes]
+    sources = Path(__file__).with_name("java").iterdir()
+    subprocess.run([*javac, "-cp", installed.home / "jars/*", *sources], check=True)
+    class_path = f"{installed.jar}:{classes}"
+
+    os.chdir(installed.scratch)
+    os.environ.update(installed.environment())
+    os.environ["PYSPARK_SUBMIT_ARGS"] = (
+        f"--driver-class-path {class_path} --driver-java-options '{QUICK_JVM}' pyspark-shell"
+    )
+    sys.path[:0] = installed.python_path
+    from pyspark import SparkConf, SparkContext
+    from pyspark.sql import SparkSession
+
+    @contextlib.contextmanager
+    def make(settings):
+        defaults = {
+            "spark.master": "local[2]",
+            "spark.app.name": "tests of\r\nshufflefs, quota=0 é",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.executor.extraClassPath": class_path,
+            "spark.executor.extraJavaOptions": QUICK_JVM,
+            "spark.sql.shuffle.partitions": "8",
+        }
+        context = SparkContext(conf=SparkConf().setAll((defaults | settings).items()))
+        spark = SparkSession(context)
+        try:
+            yield spark
+        finally:
+            spark.stop()
+
+    yield make
+    if SparkContext._gateway:
+        SparkContext._gateway.proc.stdin.close()
+        SparkContext._gateway.proc.wait(60)
+
+
+@pytest.fixture(scope="session")
+def stock_answers(session):
+    with session({}) as spark:
+        return all_answers(spark)
