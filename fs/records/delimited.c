@@ -84,7 +84,7 @@ __attribute__((noinline)) static int scan_by_fields(struct scanner *scanner, con
     if (result != SCAN_DONE)
         return result;
     *record = (struct record){at, buffer_text(&scanner->decoded), scanner->decoded.size,
-                              count_newlines(start, at) - 1};
+                              count_bytes(start, at, '\n') - 1};
     return check_field_count(scanner, count);
 }
 
@@ -110,7 +110,9 @@ struct marks {
     uint64_t delimiters, newlines;
     uint64_t ends_in_quotes;   /* all ones or zero */
     uint64_t ends_with_closer; /* one or zero */
+    uint64_t starts_field;     /* one or zero */
     size_t quoted_newlines;
+    bool has_quotes; /* stays set, which makes its branch predictable */
 };
 
 /* The bits up to and including the first newline. */
@@ -120,18 +122,18 @@ static inline uint64_t in_record(const struct marks *marks)
 }
 
 /* Takes what is quoted out of `marks`. False if a quote or a CR stands where none is usual. */
-static inline bool apply_quotes(struct marks *marks, const char *at, struct window window,
-                                bool starts_field)
+static inline bool apply_quotes(struct marks *marks, const char *at, struct window window)
 {
     uint64_t quotes = window_find(window, '"'), returns = window_find(window, '\r');
-    if ((quotes & in_record(marks)) | marks->ends_in_quotes | marks->ends_with_closer) {
+    marks->has_quotes |= (quotes & in_record(marks)) != 0;
+    if (marks->has_quotes) {
         uint64_t inside = running_parity(quotes) ^ marks->ends_in_quotes;
         uint64_t closers = quotes & ~inside, quoted_newlines = marks->newlines & inside;
         uint64_t after_closer = closers << 1 | marks->ends_with_closer;
         marks->delimiters &= ~inside;
         marks->newlines &= ~inside;
         returns &= ~inside;
-        uint64_t may_open = marks->delimiters << 1 | starts_field | after_closer;
+        uint64_t may_open = marks->delimiters << 1 | marks->starts_field | after_closer;
         uint64_t may_follow = marks->delimiters | marks->newlines | quotes | returns;
         if (((quotes & inside & ~may_open) | (after_closer & ~may_follow)) & in_record(marks))
             return false;
@@ -140,6 +142,7 @@ static inline bool apply_quotes(struct marks *marks, const char *at, struct wind
         marks->ends_in_quotes = -(inside >> 63);
         marks->ends_with_closer = closers >> 63;
     }
+    marks->starts_field = marks->delimiters >> 63;
     returns &= in_record(marks);
     return !returns || at[first_bit(returns) + 1] == '\n';
 }
@@ -149,18 +152,17 @@ __attribute__((always_inline)) static inline int scan_by_windows(struct scanner 
                                                                  const char *limit,
                                                                  struct record *record, bool csv)
 {
-    const char delimiter = scanner->options.delimiter;
     const size_t key_field = scanner->key_field;
     const char *key = start, *key_end = NULL, *newline;
     size_t delimiters = 0;
-    struct marks marks = {0};
+    struct marks marks = {.starts_field = 1};
     for (const char *at = start;; at += WINDOW) {
         if (csv && at >= limit)
             return scan_by_fields(scanner, start, limit, record);
         struct window window = window_at(at);
-        marks.delimiters = window_find(window, delimiter);
+        marks.delimiters = window_find_lanes(window, scanner->delimiters);
         marks.newlines = window_find(window, '\n');
-        if (csv && !apply_quotes(&marks, at, window, at == start || at[-1] == delimiter))
+        if (csv && !apply_quotes(&marks, at, window))
             return scan_by_fields(scanner, start, limit, record);
         uint64_t left = marks.delimiters & in_record(&marks);
         for (; left && !key_end; left &= left - 1) {

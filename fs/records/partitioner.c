@@ -11,6 +11,7 @@ enum {
     CHUNK_SIZE_MIN = 512,
     CHUNK_SIZE_MAX = 64 << 10,
     BATCH_SIZE = 2 << 20,
+    PREFETCH_MAX = 2 << 10,
 };
 
 int partitioner_open(struct partitioner *partitioner, uint32_t partitions,
@@ -113,6 +114,8 @@ int partitioner_add_to(struct partitioner *partitioner, uint32_t partition, cons
         size_t part = MIN(size, cursor->end - cursor->next);
         memcpy(partitioner->pool + cursor->next, record, part);
         cursor->next += part;
+        for (size_t ahead = 0; ahead < MIN(part, (size_t)PREFETCH_MAX); ahead += WINDOW)
+            partitioner_prefetch(partitioner, cursor, ahead + WINDOW);
         record += part;
         size -= part;
     }

@@ -39,6 +39,13 @@ int partitioner_add_to(struct partitioner *partitioner, uint32_t partition, cons
 int partitioner_finish(struct partitioner *partitioner);
 void partitioner_close(struct partitioner *partitioner);
 
+/* The processor cannot follow hundreds of streams of writes by itself. */
+static inline void partitioner_prefetch(const struct partitioner *partitioner,
+                                        const struct chunk_cursor *cursor, size_t ahead)
+{
+    __builtin_prefetch(partitioner->pool + cursor->next + ahead, 1, 2);
+}
+
 /* WINDOW bytes must be readable at `record`, however short it is. */
 static inline int partitioner_add(struct partitioner *partitioner, uint64_t hash,
                                   const char *record, size_t size)
@@ -50,5 +57,6 @@ static inline int partitioner_add(struct partitioner *partitioner, uint64_t hash
     /* A copy of fixed size has no branch on the length to mispredict. */
     memcpy(partitioner->pool + cursor->next, record, WINDOW);
     cursor->next += size;
+    partitioner_prefetch(partitioner, cursor, 2 * WINDOW);
     return 0;
 }

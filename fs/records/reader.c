@@ -74,7 +74,7 @@ static int read_first_row(struct record_reader *reader, struct input *input)
         if (result)
             return result;
         if (options->header) {
-            input->line += count_newlines(input->at, end);
+            input->line += count_bytes(input->at, end, '\n');
             input->at = end;
         }
     }
@@ -194,12 +194,8 @@ int record_reader_read(struct record_reader *reader, const struct record_source 
 void record_reader_init(struct record_reader *reader, const struct record_options *options,
                         struct partitioner *partitioner)
 {
-    *reader = (struct record_reader){
-        .scanner = {.options = *options,
-                    .key_name_size = strlen(options->key),
-                    .key_field = options->key_number ? options->key_number - 1 : 0},
-        .partitioner = partitioner,
-    };
+    *reader = (struct record_reader){.partitioner = partitioner};
+    scanner_init(&reader->scanner, options);
 }
 
 void record_reader_free(struct record_reader *reader)

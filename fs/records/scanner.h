@@ -1,4 +1,6 @@
 /* Scanners find where one record ends and what its key is, and check the rest without decoding it.
+ * The distribution's parsers are too slow for that: libcsv reads 220 MB/s, yajl 530 and jansson 40,
+ * where five times the speed of awk takes over 1,300. They also lose a record's bounds or spelling.
  *
  * A scanner is given whole lines: the byte before `limit` is a newline, and WINDOW more bytes can
  * be read after it. The sentence that it leaves for a broken record names no file or line. */
@@ -8,13 +10,29 @@
 
 #include "fs/base/buffer.h"
 #include "fs/records/format.h"
+#include "fs/records/window.h"
+
+enum { JSON_SHAPE_GAPS_MAX = 256 };
+
+/* A sound JSON record with its strings, numbers and words cut out. A line that has the same text
+ * in the gaps between such values is sound too, and has its key in the same place. */
+struct json_shape {
+    char gaps[JSON_SHAPE_GAPS_MAX][WINDOW];
+    unsigned char gap_sizes[JSON_SHAPE_GAPS_MAX];
+    size_t gap_count, gap_before_key;
+    bool too_large;
+    unsigned misses_left; /* in a row, before it is given up */
+    unsigned rest;        /* records until another is learnt */
+};
 
 struct scanner {
     struct record_options options;
+    lanes delimiters; /* the delimiter in every lane */
     size_t key_name_size;
     size_t key_field;      /* from 0 */
     size_t field_count;    /* that every record must have; 0 for any */
     struct buffer decoded; /* the last key that differed from its spelling */
+    struct json_shape shape;
 };
 
 struct record {
@@ -29,6 +47,14 @@ enum scan_result {
     SCAN_UNFINISHED, /* a quoted field goes on past `limit` */
     SCAN_MORE_FIELDS,
 };
+
+static inline void scanner_init(struct scanner *scanner, const struct record_options *options)
+{
+    *scanner = (struct scanner){.options = *options,
+                                .delimiters = (lanes){0} + (unsigned char)options->delimiter,
+                                .key_name_size = strlen(options->key),
+                                .key_field = options->key_number ? options->key_number - 1 : 0};
+}
 
 /* These return SCAN_DONE, SCAN_UNFINISHED or a negative errno. */
 int scan_tsv(struct scanner *scanner, const char *start, const char *limit, struct record *record);
@@ -52,10 +78,10 @@ static inline const char *without_line_ending(const char *start, const char *end
     return end;
 }
 
-static inline size_t count_newlines(const char *start, const char *end)
+static inline size_t count_bytes(const char *start, const char *end, char wanted)
 {
     size_t count = 0;
     for (; start < end; start++)
-        count += *start == '\n';
+        count += *start == wanted;
     return count;
 }

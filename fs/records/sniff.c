@@ -111,8 +111,6 @@ static int check_separator(const struct record_options *options, const char *byt
         {',', "commas", "--format csv"},
     };
     struct spread given = spread_of(options->delimiter, bytes, size);
-    if (given.in_first_line && options->delimiter != ',')
-        return 0;
     for (size_t i = 0; i < COUNT_OF(separators); i++) {
         char character = separators[i].character;
         struct spread other = spread_of(character, bytes, size);
@@ -131,15 +129,16 @@ static int check_separator(const struct record_options *options, const char *byt
 }
 
 /* A spreadsheet saves tab-separated text with CSV's quotes, where a cell needs them or everywhere.
- * Text may hold quotes of its own, so only a spelling that little else has counts. */
+ * Text has quotes of its own, which may pair up across lines, so the sample must be an even table
+ * as CSV, and either be none as TSV or spell its keys as only CSV does. */
 static bool has_spreadsheet_quotes(const struct record_options *options, const char *bytes,
                                    size_t size)
 {
     struct record_options as_csv = *options;
     as_csv.format = FORMAT_CSV;
     const char *last_newline = memrchr(bytes, '\n', size);
-    size_t fields = 0, width = 0;
-    bool evident = false, key_always_quoted = true;
+    size_t fields = 0, width = 0, quoted_newlines = 0, quoted_delimiters = 0;
+    bool keys_all_quoted = options->key_number, key_doubles_quotes = false;
     for (const char *at = bytes; last_newline && at <= last_newline;) {
         const char *start = at;
         int result = scan_field(&as_csv, &at, last_newline + 1, NULL);
@@ -149,13 +148,15 @@ static bool has_spreadsheet_quotes(const struct record_options *options, const c
             return false;
         if (!fields && result == SCAN_DONE && without_line_ending(start, at) == start)
             continue;
-        size_t length = at - 1 - start;
-        bool is_key = ++fields == options->key_number;
-        if (*start == '"')
-            evident |= memchr(start, '\n', length) || memchr(start, options->delimiter, length) ||
-                       (is_key && length > 2 && memmem(start + 1, length - 2, "\"\"", 2));
-        else if (is_key)
-            key_always_quoted = false;
+        const char *end = without_line_ending(start, at - 1);
+        size_t newlines = count_bytes(start, end, '\n');
+        quoted_newlines += newlines;
+        quoted_delimiters += count_bytes(start, end, options->delimiter);
+        if (++fields == options->key_number) {
+            bool quoted = *start == '"' && !newlines;
+            keys_all_quoted &= quoted;
+            key_doubles_quotes |= quoted && count_bytes(start, end, '"') > 2;
+        }
         if (result == SCAN_DONE) {
             if (width && fields != width)
                 return false;
@@ -163,7 +164,9 @@ static bool has_spreadsheet_quotes(const struct record_options *options, const c
             fields = 0;
         }
     }
-    return width > 1 && (evident || (options->key_number && key_always_quoted));
+    return width > 1 && width >= options->key_number &&
+           (keys_all_quoted || key_doubles_quotes ||
+            quoted_delimiters != quoted_newlines * (width - 1));
 }
 
 int sniff_layout(const struct record_options *options, const char *bytes, size_t size)
@@ -182,7 +185,8 @@ int sniff_layout(const struct record_options *options, const char *bytes, size_t
         !memchr(bytes, '\t', length))
         return refuse(EINVAL,
                       "the input looks like JSON Lines; give --format jsonl" UNLESS_LENIENT);
-    int result = check_separator(options, bytes, size);
+    bool is_delimited = options->delimiter != ',' && memchr(bytes, options->delimiter, length);
+    int result = is_delimited ? 0 : check_separator(options, bytes, size);
     if (!result && options->format == FORMAT_TSV && has_spreadsheet_quotes(options, bytes, size))
         return refuse(EINVAL, "the fields are quoted as a spreadsheet does it, and TSV has no "
                               "quotes; give --format csv --delimiter tab" UNLESS_LENIENT);

@@ -39,11 +39,16 @@ static inline uint64_t window_to_bits(struct window matches)
            lanes_to_bits(matches.c) << 32 | lanes_to_bits(matches.d) << 48;
 }
 
-static inline uint64_t window_find(struct window window, unsigned char wanted)
+static inline uint64_t window_find_lanes(struct window window, lanes wanted)
 {
     return window_to_bits((struct window){(lanes)(window.a == wanted), (lanes)(window.b == wanted),
                                           (lanes)(window.c == wanted),
                                           (lanes)(window.d == wanted)});
+}
+
+static inline uint64_t window_find(struct window window, unsigned char wanted)
+{
+    return window_find_lanes(window, (lanes){0} + wanted);
 }
 
 static inline unsigned first_bit(uint64_t bits)
