@@ -1,0 +1,209 @@
+/* The partitioner and the scanners' short cuts. tests/mount/test_map_reference.py checks the
+ * scanners against other parsers. */
+#include "tests/unit/unit.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/base/io.h"
+#include "fs/base/text.h"
+#include "fs/records/reader.h"
+
+struct trickle {
+    const char *at;
+    size_t left, most;
+};
+
+static ssize_t read_trickle(void *context, void *bytes, size_t size)
+{
+    struct trickle *trickle = context;
+    size = MIN(MIN(size, trickle->most), trickle->left);
+    memcpy(bytes, trickle->at, size);
+    trickle->at += size;
+    trickle->left -= size;
+    return size;
+}
+
+/* Partitions TSV by its first field, reading at most `most` bytes at a time. */
+static int partition(const struct buffer *input, size_t most, uint32_t partitions,
+                     struct run_files files)
+{
+    struct record_options options = {FORMAT_TSV, '\t', .key = "1", .key_number = 1};
+    struct partitioner partitioner;
+    struct record_reader reader;
+    assert_int_equal(partitioner_open(&partitioner, partitions, &files), 0);
+    record_reader_init(&reader, &options, &partitioner);
+    struct trickle trickle = {input->data, input->size, most};
+    int result = record_reader_read(&reader, &(struct record_source){"in", read_trickle, &trickle});
+    if (!result)
+        result = partitioner_finish(&partitioner);
+    partitioner_close(&partitioner);
+    record_reader_free(&reader);
+    return result;
+}
+
+struct output {
+    struct buffer data, index;
+};
+
+static void free_output(struct output *output)
+{
+    buffer_free(&output->data);
+    buffer_free(&output->index);
+}
+
+#define AUTO_OUTPUT __attribute__((cleanup(free_output))) struct output
+
+static void read_back(int file, struct buffer *into)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    assert_int_equal(read_file(AT_FDCWD, path, into), 0);
+}
+
+static struct output output_of(const struct buffer *input, size_t most, uint32_t partitions)
+{
+    AUTO_CLOSE int data = memfd_create("data", 0);
+    AUTO_CLOSE int index = memfd_create("index", 0);
+    assert_int_equal(partition(input, most, partitions, (struct run_files){data, index, "tsv"}), 0);
+    struct output output = {0};
+    read_back(data, &output.data);
+    read_back(index, &output.index);
+    return output;
+}
+
+static struct buffer make_records(unsigned count, unsigned longest)
+{
+    struct buffer input = {0};
+    for (unsigned i = 0; i < count; i++)
+        buffer_printf(&input, "%u\t%*u\n", i % 250000, (int)(i * 7919 % longest), i);
+    return input;
+}
+
+/* A hash of a partition's bytes that does not depend on how they are cut. */
+static void mix(uint64_t *digest, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        *digest = *digest * 1000003 + (unsigned char)bytes[i];
+}
+
+static void assert_runs_join(const struct buffer *input, uint32_t partitions)
+{
+    AUTO_FREE uint64_t *expected = calloc(partitions, sizeof *expected);
+    AUTO_FREE uint64_t *joined = calloc(partitions, sizeof *joined);
+    for (const char *at = input->data, *end; *at; at = end) {
+        end = (const char *)memchr(at, '\n', input->data + input->size - at) + 1;
+        size_t key_size = (const char *)memchr(at, '\t', end - at) - at;
+        mix(&expected[XXH3_64bits(at, key_size) % partitions], at, end - at);
+    }
+    AUTO_OUTPUT output = output_of(input, SIZE_MAX, partitions);
+    size_t offset = 0;
+    for (const char *line = output.index.data; *line; line++) {
+        uint64_t number = 0, size = 0;
+        assert_true(text_take_number(&line, partitions - 1, &number));
+        assert_memory_equal(line, ".tsv ", 5);
+        line += 5;
+        assert_true(text_take_number(&line, output.data.size - offset, &size));
+        mix(&joined[number], output.data.data + offset, size);
+        offset += size;
+    }
+    assert_int_equal(offset, output.data.size);
+    assert_memory_equal(joined, expected, partitions * sizeof *joined);
+}
+
+TEST(runs_join_to_each_partitions_records_in_order)
+{
+    AUTO_BUFFER narrow = make_records(300000, 80);
+    AUTO_BUFFER wide = make_records(60, 300000);
+    /* With the last, more partitions are written than can have a chunk at once. */
+    static const uint32_t counts[] = {1, 7, 5000, 1000000};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        assert_runs_join(&narrow, counts[i]);
+        assert_runs_join(&wide, counts[i]);
+    }
+}
+
+TEST(the_output_does_not_depend_on_how_the_input_arrives)
+{
+    AUTO_BUFFER input = make_records(50000, 200);
+    AUTO_OUTPUT whole = output_of(&input, SIZE_MAX, 13);
+    AUTO_OUTPUT trickled = output_of(&input, 37, 13);
+    assert_string_equal(whole.index.data, trickled.index.data);
+    assert_memory_equal(whole.data.data, trickled.data.data, input.size);
+}
+
+TEST(neighbouring_runs_of_a_partition_are_one)
+{
+    AUTO_BUFFER input = make_records(50000, 200);
+    AUTO_OUTPUT output = output_of(&input, SIZE_MAX, 1);
+    char expected[32];
+    snprintf(expected, sizeof expected, "0.tsv %zu\n", input.size);
+    assert_string_equal(output.index.data, expected);
+}
+
+TEST(a_failed_write_is_reported)
+{
+    AUTO_BUFFER input = make_records(50000, 200);
+    AUTO_CLOSE int good = memfd_create("good", 0);
+    AUTO_CLOSE int full = open("/dev/full", O_WRONLY);
+    assert_int_equal(partition(&input, SIZE_MAX, 3, (struct run_files){full, good, "tsv"}),
+                     -ENOSPC);
+    assert_int_equal(partition(&input, SIZE_MAX, 3, (struct run_files){good, full, "tsv"}),
+                     -ENOSPC);
+}
+
+/* Appends the key of one line, or "refused". */
+static void describe(struct scanner *scanner, const char *line, struct buffer *verdict)
+{
+    struct record record;
+    if (scan_jsonl(scanner, line, strchr(line, '\n') + 1, &record) < 0)
+        buffer_printf(verdict, "refused");
+    else
+        buffer_printf(verdict, "%td:%.*s", record.end - line, (int)record.key_size, record.key);
+}
+
+TEST(a_learnt_json_shape_changes_no_verdict)
+{
+    static const char sound[] = "{\"a\": [10,{\"k\":null},[]],\"k\":\"x\\ty\",\"z\":-2.5e3}\r\n";
+    struct record_options options = {FORMAT_JSONL, .key = "k"};
+    size_t accepted = 0;
+    for (size_t at = 0; sound[at] != '\n'; at++)
+        for (int byte = 1; byte < 128; byte++) {
+            char line[sizeof sound + WINDOW] = {0};
+            memcpy(line, sound, sizeof sound);
+            struct scanner fresh, trained;
+            scanner_init(&fresh, &options);
+            scanner_init(&trained, &options);
+            AUTO_BUFFER expected = {0};
+            AUTO_BUFFER found = {0};
+            describe(&trained, line, &found);
+            assert_string_equal(found.data, "49:x\ty");
+            assert_int_equal(trained.shape.gap_count, 5);
+            buffer_truncate(&found, 0);
+            line[at] = byte;
+            describe(&fresh, line, &expected);
+            describe(&trained, line, &found);
+            assert_string_equal(found.data, expected.data);
+            accepted += strcmp(found.data, "refused") != 0;
+            buffer_free(&fresh.decoded);
+            buffer_free(&trained.decoded);
+        }
+    assert_true(accepted > 100);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(runs_join_to_each_partitions_records_in_order),
+        cmocka_unit_test(the_output_does_not_depend_on_how_the_input_arrives),
+        cmocka_unit_test(neighbouring_runs_of_a_partition_are_one),
+        cmocka_unit_test(a_failed_write_is_reported),
+        cmocka_unit_test(a_learnt_json_shape_changes_no_verdict),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
