@@ -66,7 +66,8 @@ def commit_case() -> Case:
 
 def release_case() -> Case:
     work = Workload(1000, 1000, 100, durable=False)
-    methods = {SHUFFLEFS: DATA, "rm -r": replace(PLAIN, delete=tools.remove_tree)}
+    empty_files = Method(Disk(), "plain-write-empty", lambda *_: 0, tools.remove_tree)
+    methods = {SHUFFLEFS: DATA, "rm -r": empty_files}
     case = phase_case("release", "`.release` of a million blocks", "delete", work, methods, 100)
     return replace(case, once=["rm -r"])
 
@@ -108,8 +109,9 @@ def operation_cases() -> list[Case]:
 
 
 def tool_cases() -> list[Case]:
-    work = Workload(10, 400, 4 * KIB, durable=False)
+    work = Workload(8, 400, 4 * KIB, durable=False)
     methods = {SHUFFLEFS: FILES, **PEER_METHODS}
+    del methods["mergerfs"]  # reads just as "mergerfs writeback" does
     return [
         phase_case(
             command.split()[0] + ("-cold" if cold else ""),

@@ -1,5 +1,6 @@
 /* "Plain files": a folder a map and a file a block. The FUSE peers run these steps too. */
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "scripts/benchmarks/worker/steps.h"
@@ -18,6 +19,14 @@ static void write_map(const struct workload *work, unsigned map)
     must(rename(attempt.text, NAME("%u", map)), "rename");
 }
 
+/* Names without bytes: the quickest tree there is to remove, since no space has to be freed. */
+static void write_empty_files(const struct workload *work, unsigned map)
+{
+    must(mkdir(NAME("%u", map), 0755), "mkdir");
+    for (unsigned partition = 0; partition < work->partitions; partition++)
+        close_file(open_file(NAME("%u/%u", map, partition), NEW_FILE));
+}
+
 static void read_partition(const struct workload *work, unsigned partition)
 {
     for (unsigned map = 0; map < work->maps; map++)
@@ -33,6 +42,7 @@ static void delete_map(const struct workload *work, unsigned map)
 
 const struct step plain_steps[] = {
     {"plain-write", .each_map = write_map},
+    {"plain-write-empty", .each_map = write_empty_files},
     {"plain-read", .each_partition = read_partition},
     {"plain-delete", .each_map = delete_map},
     {"compare-input", .first = compare_standard_input},

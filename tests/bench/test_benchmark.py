@@ -1,0 +1,107 @@
+"""The benchmark's own checks: it notices wrong bytes, and reports what was measured."""
+
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from driver import manual
+from driver.bench import PEAK_MEMORY
+from driver.process import BenchError
+from driver.results import is_exceeded, is_missed, summarise
+from driver.suite import SHUFFLEFS, Case, Sample, Table, Target
+from harness import ROOT
+from shuffles import workload
+from shuffles.workload import Spread, Workload
+
+WORK = Workload(maps=3, partitions=5, mean_block=3000)
+SEED = 7
+
+
+@pytest.fixture(scope="module")
+def built_worker(tmp_path_factory):
+    build = tmp_path_factory.mktemp("build")
+    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={build}", "bench-worker"], check=True)
+    return build / "bench-worker"
+
+
+@pytest.fixture
+def worker(built_worker, monkeypatch):
+    monkeypatch.setattr(workload, "WORKER", built_worker)
+
+
+def flip_last_bit(content):
+    return content[:-1] + bytes([content[-1] ^ 1])
+
+
+@pytest.mark.usefixtures("worker")
+@pytest.mark.parametrize(
+    ("layout", "read", "file", "damage", "complaint"),
+    [
+        ("plain", "plain-read", "1/2", flip_last_bit, "wrong bytes in map 1, partition 2"),
+        ("plain", "plain-read", "1/2", lambda content: content[:-1], "partition 2 is short"),
+        ("plain", "plain-read", "1/2", lambda content: content + b"x", "too many bytes"),
+        ("indexed", "indexed-read", "2.data", flip_last_bit, "wrong bytes in map 2, partition 4"),
+        ("indexed", "indexed-read-held", "2.data", lambda content: content[:-1], "4 is short"),
+    ],
+)
+def test_a_reader_notices_damage(tmp_path, layout, read, file, damage, complaint):
+    WORK.time_step(f"{layout}-write", tmp_path, SEED)
+    WORK.time_step(read, tmp_path, SEED)
+    (tmp_path / file).write_bytes(damage((tmp_path / file).read_bytes()))
+    with pytest.raises(BenchError, match=complaint):
+        WORK.time_step(read, tmp_path, SEED)
+
+
+@pytest.mark.usefixtures("worker")
+@pytest.mark.parametrize("write", ["write-data", "write-files", "write-slices"])
+def test_shufflefs_gets_the_same_blocks_as_plain_files(mount, tmp_path, write):
+    work = Workload(maps=2, partitions=6, mean_block=700_000, spread=Spread.SKEWED)
+    shuffle, plain = mount.shuffle(), tmp_path / "plain"
+    plain.mkdir()
+    work.time_step(write, shuffle, SEED)
+    work.time_step("plain-write", plain, SEED)
+    blocks = [path.relative_to(plain) for path in plain.glob("*/*")]
+    assert len(blocks) == work.blocks
+    for block in blocks:
+        assert (shuffle / block).read_bytes() == (plain / block).read_bytes()
+    for step in ("read-reduce", "read-mapped", "read-by-partition", "release"):
+        work.time_step(step, shuffle, SEED)
+    assert not shuffle.exists()
+
+
+def table_of(name):
+    return Table(name, name.title(), [Case(name, f"case {name}", {}, [Target(["a", "b"], 2)])])
+
+
+def result_of(table, ours, **baselines):
+    samples = {side: [Sample(time) for time in times] for side, times in baselines.items()}
+    samples[SHUFFLEFS] = ours
+    return summarise(table, table.cases[0], SEED, samples)
+
+
+def test_a_target_is_judged_by_medians_against_the_fastest_baseline():
+    ours = [Sample(9), Sample(2, figures={PEAK_MEMORY: 300}), Sample(1, figures={PEAK_MEMORY: 9})]
+    result = result_of(table_of("one"), ours, a=[8, 8, 1], b=[3, 30, 3])
+    [comparison], [limit] = result["comparisons"], result["limits"]
+    assert (comparison["against"], comparison["ratio"]) == ("b", 1.5)
+    assert is_missed(comparison)
+    assert is_exceeded(limit)
+    assert result_of(table_of("one"), ours, a=[8])["comparisons"] == []
+
+
+def test_publishing_some_cases_keeps_the_others_and_the_prose(tmp_path, monkeypatch):
+    page = tmp_path / "performance.md"
+    page.write_text("before\n<!-- bench one -->\n<!-- end -->\nafter\n")
+    monkeypatch.setattr(manual, "PAGE", page)
+    tables = [table_of("one"), table_of("two")]
+    manual.publish([result_of(table, [Sample(1)], a=[3], b=[4]) for table in tables], tables)
+    first = page.read_text()
+    manual.publish([result_of(tables[1], [Sample(1)], a=[1.5], b=[4])], tables)
+
+    kept, changed = page.read_text().split("## Two")
+    assert kept == first.split("## Two")[0]
+    assert kept.startswith("before\n") and "after\n" in kept and "| 3.00x | 2x, met |" in kept
+    assert "| 1.50x | 2x, **missed** |" in changed and "3.00x" not in changed
+    assert {"3.00x", "1.50x"} <= set(
+        ElementTree.parse(page.with_suffix(".svg")).getroot().itertext()
+    )
