@@ -33,6 +33,11 @@ const char *error_text(void)
     return last_text;
 }
 
+const char *error_name(int code)
+{
+    return code == ENOTSUP ? "ENOTSUP" : strerrorname_np(code) ?: "EUNKNOWN";
+}
+
 void error_clear(void)
 {
     last_text[0] = '\0';

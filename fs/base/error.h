@@ -20,6 +20,8 @@ __attribute__((format(printf, 1, 2))) int error_set_from_errno(const char *forma
 /* The last sentence left in this thread, or "". */
 const char *error_text(void);
 void error_clear(void);
+/* "EIO" for EIO. */
+const char *error_name(int code);
 
 static inline int error_negative(int code)
 {

@@ -30,6 +30,16 @@ bool text_to_number(const char *text, uint64_t max, uint64_t *number)
     return text_take_number(&text, max, number) && !*text;
 }
 
+int text_append_number(struct buffer *into, uint64_t number)
+{
+    char digits[20];
+    char *first = digits + sizeof digits;
+    do
+        *--first = '0' + number % 10;
+    while (number /= 10);
+    return buffer_append(into, first, digits + sizeof digits - first);
+}
+
 static locale_t utf8_locale;
 
 static void load_utf8_locale(void)

@@ -12,6 +12,9 @@ bool text_take_number(const char **text, uint64_t max, uint64_t *number);
 /* The same for a string that must be all digits. */
 bool text_to_number(const char *text, uint64_t max, uint64_t *number);
 
+/* Appends a number in decimal, several times faster than printf: indexes hold millions. */
+int text_append_number(struct buffer *into, uint64_t number);
+
 /* Appends `text` as printable UTF-8 on one line: control characters and bytes that are not UTF-8
  * become \xNN, so that a name cannot forge a log line or drive a terminal. */
 int text_append_printable(struct buffer *into, const char *text);

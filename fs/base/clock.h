@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define NANOSECONDS 1000000000LL
+#define NEVER INT64_MAX
+
+/* Nanoseconds since 1970. It follows the wall clock as it stood at the first call, and does not
+ * jump when that is set, so that setting the clock expires nothing. */
+int64_t clock_now(void);
+
+/* The time that the kernel would stamp a file with now. A new file that carries it is not dirtied
+ * by its first write, which saves a request. */
+int64_t clock_file_time(void);
+
+/* For pthread_cond_clockwait with CLOCK_MONOTONIC. */
+struct timespec clock_deadline(int64_t nanoseconds_from_now);

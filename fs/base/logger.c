@@ -1,0 +1,81 @@
+#include "fs/base/logger.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <strings.h>
+#include <time.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/base/io.h"
+#include "fs/base/text.h"
+
+enum { TO_SYSLOG = -1 };
+
+static const char *const level_names[] = {
+    [LOG_ERR] = "error", [LOG_WARNING] = "warning", [LOG_INFO] = "info", [LOG_DEBUG] = "debug"};
+static int threshold = LOG_INFO;
+static int destination = STDERR_FILENO;
+
+int logger_set_level(const char *name)
+{
+    for (size_t level = 0; level < COUNT_OF(level_names); level++) {
+        if (level_names[level] && !strcasecmp(name, level_names[level])) {
+            threshold = level;
+            return 0;
+        }
+    }
+    return refuse(EINVAL, "log_level cannot be '%s'; use error, warning, info or debug", name);
+}
+
+int logger_level(void)
+{
+    return threshold;
+}
+
+int logger_use_file(const char *path)
+{
+    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (file < 0)
+        return system_error("open the log file %s", path);
+    destination = file;
+    return 0;
+}
+
+void logger_use_syslog(void)
+{
+    openlog("shufflefs", LOG_PID, LOG_DAEMON);
+    destination = TO_SYSLOG;
+}
+
+void logger_timestamp(char text[TIMESTAMP_SIZE])
+{
+    time_t now = time(NULL);
+    struct tm parts;
+    strftime(text, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
+}
+
+void logger_write(int level, const char *format, ...)
+{
+    if (level > threshold)
+        return;
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    AUTO_BUFFER line = {0};
+    if (destination == TO_SYSLOG) {
+        text_append_printable(&line, message);
+        syslog(level, "%s", buffer_text(&line));
+        return;
+    }
+    char now[TIMESTAMP_SIZE];
+    logger_timestamp(now);
+    buffer_printf(&line, "%s %s: ", now, level_names[level]);
+    text_append_printable(&line, message);
+    if (buffer_append(&line, "\n", 1) == 0)
+        write_all(destination, line.data, line.size);
+}
