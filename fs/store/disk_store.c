@@ -1,0 +1,268 @@
+#include "fs/store/disk_store.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/error.h"
+#include "fs/store/window_cache.h"
+
+enum {
+    NAME_LENGTH = 16,
+    SPARE_DESCRIPTORS = 32, /* for SQLite, FUSE and the log */
+    OPEN_FILES_MIN = 4,
+    OPEN_FILES_MAX = 16384,
+    DEFAULT_RESERVE_MIN = 256 << 10,
+    DEFAULT_RESERVE_MAX = 64 << 20,
+};
+
+struct file_name {
+    char text[NAME_LENGTH + 1];
+};
+
+static struct file_name name_of(const struct data_file *file)
+{
+    struct file_name name;
+    snprintf(name.text, sizeof name.text, DATA_FILE_NAME, (unsigned long long)file->id);
+    return name;
+}
+
+static int sync_folder(void *context)
+{
+    struct disk_store *disk = context;
+    return fsync(disk->folder) < 0 ? -errno : 0;
+}
+
+static int descriptors_to_spare(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return OPEN_FILES_MIN;
+    return MAX((int)MIN(limit.rlim_cur, OPEN_FILES_MAX) - SPARE_DESCRIPTORS, OPEN_FILES_MIN);
+}
+
+int disk_store_open(struct disk_store *disk, int store, bool read_only, uint64_t reserve)
+{
+    *disk = (struct disk_store){.read_only = read_only,
+                                .last_id = clock_now() / 1000,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .unpinned = PTHREAD_COND_INITIALIZER,
+                                .open_limit = descriptors_to_spare()};
+    TAILQ_INIT(&disk->idle);
+    TAILQ_INIT(&disk->trash);
+    shared_sync_init(&disk->folder_sync, sync_folder, disk);
+    disk->folder = openat(store, "data", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (disk->folder < 0)
+        return system_error("open the store's data folder");
+    struct statvfs space;
+    int error = disk_store_space(disk, &space);
+    if (error)
+        return error;
+    uint64_t hundredth = space.f_blocks * space.f_frsize / 100;
+    disk->reserve = reserve != DEFAULT_RESERVE
+                        ? reserve
+                        : MIN(MAX(hundredth, DEFAULT_RESERVE_MIN), DEFAULT_RESERVE_MAX);
+    disk->windows = window_cache_new();
+    return disk->windows ? 0 : out_of_memory();
+}
+
+void disk_store_close(struct disk_store *disk)
+{
+    struct data_file *file, *next;
+    TAILQ_FOREACH_SAFE(file, &disk->trash, link, next)
+        free(file);
+    window_cache_free(disk->windows);
+    keys_free(&disk->keys);
+    cleanup_close(&disk->folder);
+}
+
+int disk_store_list(struct disk_store *disk, struct buffer *ids)
+{
+    AUTO_CLOSE int folder = openat(disk->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    _Alignas(struct dirent64) char entries[32 * 1024];
+    ssize_t size = -1;
+    while (folder >= 0 && (size = getdents64(folder, entries, sizeof entries)) > 0) {
+        for (char *at = entries; at < entries + size; at += ((struct dirent64 *)at)->d_reclen) {
+            const char *name = ((struct dirent64 *)at)->d_name;
+            if (strspn(name, "0123456789abcdef") != NAME_LENGTH || name[NAME_LENGTH] ||
+                name[0] != '0')
+                continue;
+            uint64_t id = strtoull(name, NULL, 16);
+            buffer_append(ids, &id, sizeof id);
+        }
+    }
+    return size < 0 ? system_error("list the store's data folder") : buffer_status(ids);
+}
+
+int disk_store_space(struct disk_store *disk, struct statvfs *space)
+{
+    if (fstatvfs(disk->folder, space) < 0)
+        return system_error("measure the store's disk");
+    space->f_bavail -= MIN(space->f_bavail, howmany(disk->reserve, space->f_frsize));
+    return 0;
+}
+
+int disk_store_check_room(struct disk_store *disk, uint64_t size)
+{
+    struct statvfs space;
+    int error = disk_store_space(disk, &space);
+    /* Some filesystems, such as ramfs, report no size at all. */
+    if (!error && space.f_blocks && space.f_bavail * space.f_frsize < size)
+        return refuse(ENOSPC, "the store's disk is full, but for its reserve; release a shuffle "
+                              "or make room");
+    return error;
+}
+
+uint64_t disk_store_new_id(struct disk_store *disk)
+{
+    return ++disk->last_id;
+}
+
+void disk_store_note_id(struct disk_store *disk, uint64_t id)
+{
+    if (id > disk->last_id)
+        disk->last_id = id;
+}
+
+/* The store's lock is held. */
+static void close_idle(struct disk_store *disk, struct data_file *file)
+{
+    TAILQ_REMOVE(&disk->idle, file, link);
+    close(file->descriptor);
+    file->descriptor = -1;
+    file->closed_unsynced |= file->unsynced;
+    disk->open_files--;
+}
+
+/* The store's lock is held, and is let go during the open, which may wait for the disk. */
+static int open_pinned(struct disk_store *disk, struct data_file *file)
+{
+    int flags = disk->read_only ? O_RDONLY : O_RDWR | (file->exists ? 0 : O_CREAT | O_EXCL);
+    disk->open_files++;
+    file->opening = true;
+    pthread_mutex_unlock(&disk->lock);
+    int result = openat(disk->folder, name_of(file).text, flags | O_CLOEXEC, 0600);
+    if (result < 0) {
+        result = system_error("open data/%s", name_of(file).text);
+    } else if (!file->exists) {
+        file->exists = true;
+        file->name_ticket = shared_sync_ticket(&disk->folder_sync);
+    }
+    pthread_mutex_lock(&disk->lock);
+    file->opening = false;
+    if (result < 0) {
+        disk->open_files--;
+    } else {
+        file->descriptor = result;
+        file->pins = 1;
+    }
+    pthread_cond_broadcast(&disk->unpinned);
+    return result;
+}
+
+int data_file_pin(struct disk_store *disk, struct data_file *file, bool to_write)
+{
+    HOLD(&disk->lock);
+    file->unsynced |= to_write;
+    while (file->descriptor < 0) {
+        if (!file->opening && disk->open_files < disk->open_limit)
+            return open_pinned(disk, file);
+        if (!file->opening && !TAILQ_EMPTY(&disk->idle))
+            close_idle(disk, TAILQ_FIRST(&disk->idle));
+        else
+            pthread_cond_wait(&disk->unpinned, &disk->lock);
+    }
+    if (file->pins++ == 0)
+        TAILQ_REMOVE(&disk->idle, file, link);
+    return file->descriptor;
+}
+
+void data_file_unpin(struct disk_store *disk, struct data_file *file)
+{
+    HOLD(&disk->lock);
+    if (--file->pins == 0) {
+        TAILQ_INSERT_TAIL(&disk->idle, file, link);
+        pthread_cond_broadcast(&disk->unpinned);
+    }
+}
+
+int data_file_sync(struct disk_store *disk, struct data_file *file, bool *doubtful)
+{
+    int descriptor = data_file_pin(disk, file, false);
+    if (descriptor < 0)
+        return descriptor;
+    int error = fdatasync(descriptor) < 0 ? system_error("sync data/%s", name_of(file).text) : 0;
+    {
+        HOLD(&disk->lock);
+        *doubtful = file->closed_unsynced;
+        file->unsynced = file->closed_unsynced = false;
+    }
+    data_file_unpin(disk, file);
+    if (error)
+        return error;
+    error = shared_sync_await(&disk->folder_sync, file->name_ticket);
+    if (!error)
+        return 0;
+    file->name_ticket = shared_sync_ticket(&disk->folder_sync);
+    return refuse(-error, "cannot sync the store's data folder: %s", strerror(-error));
+}
+
+int data_file_delete(struct disk_store *disk, struct data_file *file)
+{
+    {
+        HOLD(&disk->lock);
+        if (file->descriptor >= 0)
+            close_idle(disk, file);
+        file->unsynced = file->closed_unsynced = false;
+    }
+    if (unlinkat(disk->folder, name_of(file).text, 0) < 0 && errno != ENOENT)
+        return system_error("delete data/%s", name_of(file).text);
+    file->exists = false;
+    return 0;
+}
+
+void data_file_retire(struct disk_store *disk, struct data_file *file, bool discard)
+{
+    discard = discard && file->exists && !disk->read_only;
+    {
+        HOLD(&disk->lock);
+        if (file->descriptor >= 0)
+            close_idle(disk, file);
+        if (discard)
+            TAILQ_INSERT_TAIL(&disk->trash, file, link);
+    }
+    if (!discard)
+        free(file);
+    else if (disk->on_trash)
+        disk->on_trash(disk->context);
+}
+
+int disk_store_empty_trash(struct disk_store *disk, int (*barrier)(void *context))
+{
+    struct data_file_list files = TAILQ_HEAD_INITIALIZER(files);
+    {
+        HOLD(&disk->lock);
+        TAILQ_CONCAT(&files, &disk->trash, link);
+    }
+    int error = TAILQ_EMPTY(&files) ? 0 : barrier(disk->context);
+    bool may_delete = !error;
+    struct data_file *file, *next;
+    TAILQ_FOREACH_SAFE(file, &files, link, next) {
+        if (!may_delete)
+            break;
+        int failure = data_file_delete(disk, file);
+        if (failure) {
+            error = failure;
+            continue;
+        }
+        TAILQ_REMOVE(&files, file, link);
+        free(file);
+    }
+    HOLD(&disk->lock);
+    TAILQ_CONCAT(&disk->trash, &files, link);
+    return error;
+}

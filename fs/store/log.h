@@ -1,0 +1,84 @@
+/* A log: the append-only bytes of one attempt, which become its map's data file without a copy.
+ *
+ * Callers address plain bytes. On the disk these are cut into frames, each with a CRC-32C in the
+ * frame table. Raw frames are 4 KiB and lie at their own address. Compressed or encrypted
+ * ("coded") frames hold 16 KiB and lie wherever the table says. The table stays in memory until
+ * the seal appends it to the file.
+ *
+ * Until it is sealed a log belongs to one thread at a time. Afterwards any number may read it. */
+#pragma once
+
+#include "fs/store/disk_store.h"
+
+/* A point at which a log was cut or sealed. */
+struct log_mark {
+    uint64_t size;   /* plain bytes */
+    uint64_t stored; /* bytes that their frames take on the disk */
+};
+
+struct log {
+    struct data_file file;
+    struct disk_store *disk;
+    _Atomic int references;
+    _Atomic bool discarded, cached;
+    enum compression compression;
+    bool coded, sealed;
+    bool durable; /* will be synced, so the disk may as well start on it early */
+    struct log_mark written;
+    struct buffer table, tail; /* until the seal; `tail` is what follows `written` */
+    uint64_t flushed;
+    uint32_t table_checksum; /* once sealed */
+};
+
+/* The file is made by the first bytes that leave memory. NULL if out of memory. */
+struct log *log_new(struct disk_store *disk, uint64_t id, enum compression compression);
+/* Makes a new log stand for a file that exists: one that was sealed at `mark`, or any. */
+void log_adopt_sealed(struct log *log, struct log_mark mark, uint32_t table_checksum);
+void log_adopt(struct log *log);
+
+struct log *log_hold(struct log *log);
+void log_drop(struct log *log);
+/* Drops it, and has its file deleted when the last holder lets go. */
+void log_discard(struct log *log);
+
+static inline uint64_t log_size(const struct log *log)
+{
+    return log->written.size + log->tail.size;
+}
+
+/* What it takes on the disk, or will. */
+uint64_t log_footprint(const struct log *log);
+
+/* After a failure of any of these, only log_reset makes the log usable again. */
+int log_append(struct log *log, const void *bytes, size_t size);
+/* Ends the current frame early, so that everything appended is in the file. */
+int log_cut(struct log *log);
+int log_seal(struct log *log);
+int log_sync(struct log *log);
+
+/* The part of the frame table that has been added since `mark`, for a checkpoint to keep. */
+const void *log_table_since(const struct log *log, struct log_mark mark, size_t *size);
+/* Going back to a checkpoint: reset, restore each part of the table in turn, then trim. */
+void log_reset(struct log *log);
+int log_restore(struct log *log, struct log_mark mark, const void *table, size_t size);
+/* Gives back the disk space after the first `stored` bytes. */
+int log_trim(struct log *log, uint64_t stored);
+
+/* Verified bytes, or -EIO. */
+int log_read(struct log *log, uint64_t at, size_t size, void *into);
+/* Reads it all from the file itself, and says how far it is sound. Gives -EUCLEAN if bytes are
+ * wrong or missing, and other errors if they could not be read. */
+int log_verify(struct log *log, uint64_t *sound_size);
+
+/* Reads a log in small steps that mostly go forward. Set `log`, and zero the rest. */
+struct log_cursor {
+    struct log *log;
+    uint64_t start;
+    struct buffer bytes;
+};
+
+#define AUTO_CURSOR __attribute__((cleanup(log_cursor_free))) struct log_cursor
+
+/* Points at the bytes at `at`, and returns how many of the next `size` are there. */
+ssize_t log_cursor_peek(struct log_cursor *cursor, uint64_t at, uint64_t size, const char **bytes);
+void log_cursor_free(struct log_cursor *cursor);

@@ -1,0 +1,34 @@
+/* Recently read pieces of sealed logs, already verified and decoded. A reducer takes a small block
+ * from every map; the window around it holds the next reducers' blocks too. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "fs/base/containers.h"
+
+enum { WINDOW_SIZE = 16 * 1024 };
+
+struct window {
+    uint64_t log, start;
+    size_t size;
+    LIST_ENTRY(window) in_bucket;
+    TAILQ_ENTRY(window) by_use;
+    char bytes[];
+};
+
+struct window_cache_usage {
+    uint64_t bytes, hits, misses;
+};
+
+struct window_cache *window_cache_new(void);
+void window_cache_free(struct window_cache *cache);
+
+/* Copies a range that lies within one window, if that window is here. */
+bool window_cache_read(struct window_cache *cache, uint64_t log, uint64_t at, size_t size,
+                       void *into);
+/* Takes a window from malloc. */
+void window_cache_add(struct window_cache *cache, struct window *window);
+void window_cache_forget(struct window_cache *cache, uint64_t log);
+struct window_cache_usage window_cache_usage(struct window_cache *cache);
