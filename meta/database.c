@@ -1,0 +1,334 @@
+/* The connection: opening it, transactions and syncs. */
+#include "meta/database.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "fs/base/buffer.h"
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+
+enum { BUSY_MILLISECONDS = 5000 };
+
+int database_error(struct meta *meta, int result)
+{
+    const char *message = sqlite3_errstr(result);
+    int code = meta->database ? sqlite3_system_errno(meta->database) : 0;
+    switch (result & 0xff) {
+    case SQLITE_OK:
+    case SQLITE_ROW:
+    case SQLITE_DONE:
+        return 0;
+    case SQLITE_NOMEM:
+        return out_of_memory();
+    case SQLITE_FULL:
+        return refuse(ENOSPC, "the disk has no room for meta.db; release a shuffle or make room");
+    case SQLITE_ERROR:
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        return refuse(EIO, "meta.db is damaged (%s); restore it, or start a new store",
+                      sqlite3_errmsg(meta->database));
+    case SQLITE_IOERR:
+    case SQLITE_CANTOPEN:
+        return refuse(code == ENOSPC ? ENOSPC : EIO,
+                      "cannot use meta.db: %s (%s); check the store's disk", message,
+                      strerror(code));
+    default:
+        return refuse(EIO, "cannot use meta.db: %s", message);
+    }
+}
+
+int database_prepare(struct meta *meta, const char *sql, sqlite3_stmt **statement)
+{
+    size_t i = 0;
+    while (meta->prepared[i].sql && meta->prepared[i].sql != sql)
+        if (++i == STATEMENT_LIMIT)
+            abort();
+    if (!meta->prepared[i].sql) {
+        int result = sqlite3_prepare_v3(meta->database, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                        &meta->prepared[i].statement, NULL);
+        if (result != SQLITE_OK)
+            return error_negative(-database_error(meta, result));
+        meta->prepared[i].sql = sql;
+    }
+    *statement = meta->prepared[i].statement;
+    return 0;
+}
+
+void database_finish(struct meta *meta, sqlite3_stmt *statement)
+{
+    int result = SQLITE_ROW;
+    while (!meta->error && result == SQLITE_ROW)
+        meta->error = database_error(meta, result = sqlite3_step(statement));
+    sqlite3_reset(statement);
+}
+
+void database_run(struct meta *meta, const char *sql, int64_t first, int64_t second)
+{
+    sqlite3_stmt *statement;
+    if (meta->error || (meta->error = database_prepare(meta, sql, &statement)))
+        return;
+    int64_t values[] = {first, second};
+    for (int i = 0; i < 2 && i < sqlite3_bind_parameter_count(statement); i++)
+        sqlite3_bind_int64(statement, i + 1, values[i]);
+    database_finish(meta, statement);
+}
+
+int database_number(struct meta *meta, const char *sql, int64_t *number)
+{
+    sqlite3_stmt *statement;
+    int error = database_prepare(meta, sql, &statement);
+    if (error)
+        return error;
+    error = database_error(meta, sqlite3_step(statement));
+    *number = sqlite3_column_int64(statement, 0);
+    sqlite3_reset(statement);
+    return error;
+}
+
+static int execute(struct meta *meta, const char *sql)
+{
+    return database_error(meta, sqlite3_exec(meta->database, sql, NULL, NULL, NULL));
+}
+
+void meta_begin(struct meta *meta)
+{
+    pthread_mutex_lock(&meta->lock);
+    meta->error = meta->read_only ? refuse(EROFS, "the store is open read-only") : 0;
+    meta->counts_commit = false;
+    if (!meta->error)
+        ballast_adjust(meta, false);
+    database_run(meta, "BEGIN IMMEDIATE", 0, 0);
+}
+
+int meta_end(struct meta *meta)
+{
+    if (meta->counts_commit)
+        database_run(meta, "UPDATE commits SET count = ?", meta->commits + 1, 0);
+    database_run(meta, "COMMIT", 0, 0);
+    int error = meta->error;
+    if (!error)
+        meta->commits += meta->counts_commit;
+    else if (!sqlite3_get_autocommit(meta->database))
+        sqlite3_exec(meta->database, "ROLLBACK", NULL, NULL, NULL);
+    if (error == -ENOSPC)
+        ballast_adjust(meta, true);
+    pthread_mutex_unlock(&meta->lock);
+    return error;
+}
+
+/* Copies the write-ahead log into the database, syncs that, and starts a new log. */
+static int restart_wal(struct meta *meta)
+{
+    HOLD(&meta->lock);
+    return database_error(meta, sqlite3_wal_checkpoint_v2(meta->database, NULL,
+                                                          SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL));
+}
+
+/* After a failed sync the log may have a gap on the disk, and a crash would lose all that follows
+ * it. So that sync is never retried: the next one leaves the log behind instead. */
+static int sync_wal(void *context)
+{
+    struct meta *meta = context;
+    int64_t commits = meta->commits;
+    int error = meta->wal_doubtful ? restart_wal(meta) : 0;
+    if (!error && fdatasync(meta->wal) < 0)
+        error = -errno;
+    meta->wal_doubtful = error;
+    if (!error && commits != meta->synced_commits)
+        counter_write(meta, meta->synced_commits = commits);
+    return error;
+}
+
+int meta_sync(struct meta *meta)
+{
+    if (meta->read_only)
+        return 0;
+    int error = shared_sync_await(&meta->sync, shared_sync_ticket(&meta->sync));
+    if (error)
+        return refuse(error == -ENOSPC ? ENOSPC : EIO,
+                      "cannot sync meta.db: %s; check the store's disk", strerror(-error));
+    return 0;
+}
+
+int meta_check(struct meta *meta)
+{
+    HOLD(&meta->lock);
+    int64_t faults;
+    int error = database_number(
+        meta, "SELECT count(*) FROM pragma_quick_check WHERE quick_check != 'ok'", &faults);
+    if (!error && faults)
+        return refuse(EIO, "meta.db is damaged (SQLite's own check fails); restore it, or start a "
+                           "new store");
+    return error;
+}
+
+static void disconnect(struct meta *meta)
+{
+    for (size_t i = 0; i < STATEMENT_LIMIT; i++)
+        sqlite3_finalize(meta->prepared[i].statement);
+    memset(meta->prepared, 0, sizeof meta->prepared);
+    sqlite3_close(meta->database);
+    meta->database = NULL;
+}
+
+static int connect_with(struct meta *meta, const char *folder, const char *query, int flags)
+{
+    AUTO_BUFFER address = {0};
+    buffer_printf(&address, "file:");
+    for (const char *at = folder; *at; at++)
+        buffer_printf(&address, "%%%02x", (unsigned char)*at);
+    if (buffer_printf(&address, "/meta.db?%s", query))
+        return out_of_memory();
+    int error =
+        database_error(meta, sqlite3_open_v2(address.data, &meta->database,
+                                             flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL));
+    if (!error)
+        sqlite3_busy_timeout(meta->database, BUSY_MILLISECONDS);
+    return error;
+}
+
+static off_t size_of(int folder, const char *name)
+{
+    struct stat file;
+    return fstatat(folder, name, &file, 0) < 0 ? 0 : file.st_size;
+}
+
+/* SQLite's usual read-only mode makes and changes the -shm file. Without locks, and with the log's
+ * index in memory, it changes nothing; the store's own lock keeps writers out. */
+static int connect_to_look(struct meta *meta, const char *folder)
+{
+    bool has_wal = size_of(meta->folder, "meta.db-wal") > 0;
+    int error =
+        connect_with(meta, folder, has_wal ? "vfs=unix-none" : "immutable=1", SQLITE_OPEN_READONLY);
+    if (error)
+        return error;
+    sqlite3_db_config(meta->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    return execute(meta, "PRAGMA locking_mode = EXCLUSIVE");
+}
+
+struct acceptance {
+    struct meta *meta;
+    const struct meta_opening *opening;
+    bool seen;
+};
+
+static int accept_store(void *context, const void *found)
+{
+    struct acceptance *acceptance = context;
+    const struct store_row *row = found;
+    acceptance->seen = true;
+    acceptance->meta->store_id = XXH3_64bits(row->salt.bytes, row->salt.size);
+    return acceptance->opening->accept(acceptance->opening->context, row, NULL);
+}
+
+/* Sets `is_new` if nothing was ever written to it. */
+static int inspect(struct meta *meta, const struct meta_opening *opening, bool *is_new)
+{
+    int64_t format = 0, application = 0, tables = 0, commits = 0;
+    int error = 0;
+    if (size_of(meta->folder, "meta.db") > 0 &&
+        ((error = connect_to_look(meta, opening->folder)) ||
+         (error = database_number(meta, "PRAGMA user_version", &format)) ||
+         (error = database_number(meta, "PRAGMA application_id", &application))))
+        return error;
+    if (application == schema_application_id && format > META_FORMAT)
+        return refuse(EPROTO,
+                      "the store has format %lld, newer than this program's %d; upgrade shufflefs",
+                      (long long)format, META_FORMAT);
+    if (meta->database &&
+        (error = database_number(meta, "SELECT count(*) FROM sqlite_schema", &tables)))
+        return error;
+    *is_new = !tables;
+    if (*is_new && !opening->may_create)
+        return refuse(EIO, "meta.db is missing or empty, so this is not a store, or a damaged one; "
+                           "restore meta.db, or start a new store elsewhere");
+    if (*is_new)
+        return 0;
+    if (application != schema_application_id || format != META_FORMAT)
+        return refuse(EINVAL, "this is not a store: its meta.db is not shufflefs's; choose an "
+                              "empty folder");
+    struct acceptance acceptance = {meta, opening, false};
+    if ((error = schema_read_store(meta, accept_store, &acceptance)) ||
+        (error = database_number(meta, "SELECT count FROM commits", &commits)))
+        return error;
+    if (!acceptance.seen)
+        return database_error(meta, SQLITE_CORRUPT);
+    meta->commits = commits;
+    return counter_check(meta);
+}
+
+static int connect_to_write(struct meta *meta, const struct meta_opening *opening, bool is_new)
+{
+    /* SQLite gives its other files this one's mode. */
+    int file = openat(meta->folder, "meta.db", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0)
+        return system_error("open meta.db");
+    close(file);
+    ballast_adjust(meta, false);
+    int error = connect_with(meta, opening->folder, "", SQLITE_OPEN_READWRITE);
+    if (!error && is_new)
+        error = execute(meta, "PRAGMA auto_vacuum = INCREMENTAL");
+    if (!error)
+        error = execute(meta, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                              "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
+                              "PRAGMA journal_size_limit = 8388608;"
+                              "SELECT count(*) FROM sqlite_schema");
+    if (!error && is_new) {
+        struct store_row row = {0};
+        if ((error = opening->accept(opening->context, NULL, &row)))
+            return error;
+        meta->store_id = XXH3_64bits(row.salt.bytes, row.salt.size);
+        error = schema_create(meta, &row);
+    }
+    if (error)
+        return error;
+    meta->wal = openat(meta->folder, "meta.db-wal", O_RDWR | O_CLOEXEC);
+    if (meta->wal < 0)
+        return system_error("open meta.db-wal");
+    if ((error = counter_open(meta)))
+        return error;
+    if (fsync(meta->folder) < 0)
+        return system_error("sync the store's folder");
+    /* What the last daemon left unsynced is about to be shown and acted on. Its last sync may also
+     * have failed; a full disk or a reader can keep the log from being left behind. */
+    sqlite3_wal_checkpoint_v2(meta->database, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    return meta_sync(meta);
+}
+
+int meta_open(const struct meta_opening *opening, struct meta **opened)
+{
+    struct meta *meta = malloc(sizeof *meta);
+    if (!meta)
+        return out_of_memory();
+    *meta = (struct meta){.folder = opening->descriptor,
+                          .read_only = opening->read_only,
+                          .wal = -1,
+                          .counter_file = -1,
+                          .synced_commits = -1,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    shared_sync_init(&meta->sync, sync_wal, meta);
+    bool is_new = false;
+    int error = inspect(meta, opening, &is_new);
+    if (!error && !opening->read_only) {
+        disconnect(meta);
+        error = connect_to_write(meta, opening, is_new);
+    }
+    if (error)
+        meta_close(meta);
+    else
+        *opened = meta;
+    return error;
+}
+
+void meta_close(struct meta *meta)
+{
+    if (!meta)
+        return;
+    disconnect(meta);
+    cleanup_close(&meta->wal);
+    cleanup_close(&meta->counter_file);
+    free(meta);
+}
