@@ -1,0 +1,145 @@
+/* Finding a map's blocks. */
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/shuffle/map.h"
+
+enum { ENTRY_BATCH = 256 };
+
+struct search {
+    struct map *map;
+    uint32_t first, last;
+    struct buffer *into;
+    uint32_t *next;
+};
+
+static int read_entries(struct map *map, uint64_t first, size_t count, struct block *into)
+{
+    return log_read(map->log, map->row.index_at + first * sizeof *into, count * sizeof *into, into);
+}
+
+/* Finds the place of the first block from `partition` on, and reads it if there is one. A map that
+ * wrote every partition has each at its own number, so that is tried first. */
+static int find_entry(struct map *map, uint32_t partition, uint64_t *place, struct block *found)
+{
+    uint64_t low = 0, high = MIN((uint64_t)map->row.blocks, partition + 1ULL);
+    for (uint64_t middle = high - 1; low < high; middle = low + (high - low) / 2) {
+        struct block block;
+        int error = read_entries(map, middle, 1, &block);
+        if (error)
+            return error;
+        if (block.partition < partition) {
+            low = middle + 1;
+            continue;
+        }
+        *found = block;
+        high = middle;
+        /* Partitions rise by at least one an entry. */
+        uint64_t excess = block.partition - partition;
+        low = MAX(low, middle - MIN(middle, excess));
+    }
+    *place = low;
+    return 0;
+}
+
+/* Returns whether the search goes on. */
+static bool offer(const struct search *search, const struct block *block)
+{
+    if (block->partition <= search->last) {
+        buffer_append(search->into, block, sizeof *block);
+        return block->partition < search->last || search->next;
+    }
+    if (search->next)
+        *search->next = MIN(*search->next, block->partition);
+    return false;
+}
+
+static int search_index(const struct search *search)
+{
+    struct map *map = search->map;
+    struct block blocks[ENTRY_BATCH];
+    uint64_t place, count = map->row.blocks;
+    blocks[0] = (struct block){0};
+    int error = find_entry(map, search->first, &place, blocks);
+    if (error || place == count || !offer(search, blocks))
+        return error;
+    for (size_t batch = 1; (place += batch) < count;) {
+        batch =
+            MIN(MIN(count - place, ENTRY_BATCH), search->last - blocks[batch - 1].partition + 1U);
+        if ((error = read_entries(map, place, batch, blocks)))
+            return error;
+        for (size_t i = 0; i < batch; i++)
+            if (!offer(search, &blocks[i]))
+                return 0;
+    }
+    return 0;
+}
+
+static int offer_row(void *context, const void *found)
+{
+    const struct search *search = context;
+    const struct block_row *row = found;
+    struct block block = {
+        .partition = row->partition, .size = row->size, .mode = 0644, .lost = true};
+    return row->partition >= search->first && !offer(search, &block);
+}
+
+/* Without its data file a map still has names and sizes, in meta.db. So a damaged one can be listed
+ * and removed, and its blocks give an error when opened instead of seeming not to be there. */
+int map_blocks(struct map *map, uint32_t first, uint32_t last, struct buffer *into, uint32_t *next)
+{
+    struct search search = {map, first, last, into, next};
+    size_t start = into->size;
+    int error = -EIO;
+    if (map_use(map)) {
+        error = search_index(&search);
+        map_unuse(map);
+    }
+    if (error == -EIO && !into->failed) {
+        buffer_truncate(into, start);
+        error = meta_each_block(map->object.catalog->meta, map->row.log, offer_row, &search);
+    }
+    return error < 0 ? error : buffer_status(into);
+}
+
+int map_block(struct map *map, uint32_t partition, struct block *block)
+{
+    AUTO_BUFFER found = {0};
+    int error = map_blocks(map, partition, partition, &found, NULL);
+    if (error || !found.size)
+        return error;
+    *block = *BUFFER_ITEMS(&found, struct block);
+    return 1;
+}
+
+int map_live_blocks(struct map *map, struct buffer *into)
+{
+    int error = map_blocks(map, 0, PARTITION_MAX, into, NULL);
+    if (error || !map->removed_count)
+        return error;
+    size_t kept = 0;
+    BUFFER_FOREACH(struct block, block, into)
+        if (!map_removed_within(map, block->partition, block->partition, &(uint32_t){0}))
+            BUFFER_ITEMS(into, struct block)[kept++] = *block;
+    buffer_truncate(into, kept * sizeof(struct block));
+    return 0;
+}
+
+static int read_after_index(struct map *map, uint64_t skip, size_t size, struct buffer *into)
+{
+    void *room = buffer_extend(into, size);
+    if (!room)
+        return out_of_memory();
+    return log_read(map->log, map->row.index_at + map->row.blocks * sizeof(struct block) + skip,
+                    size, room);
+}
+
+int map_read_checksums(struct map *map, struct buffer *into)
+{
+    return read_after_index(map, 0, map->row.checksums * sizeof(struct given_checksum), into);
+}
+
+int map_read_header(struct map *map, struct buffer *into)
+{
+    return read_after_index(map, map->row.checksums * sizeof(struct given_checksum),
+                            map->row.header_size, into);
+}

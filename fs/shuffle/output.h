@@ -1,0 +1,48 @@
+/* An attempt's files, read as a map's output. The attempt's lock is held throughout. */
+#pragma once
+
+#include "fs/shuffle/file.h"
+
+/* A stretch of a file that belongs to a partition. */
+struct run {
+    uint64_t partition : 24, size : 40;
+    uint64_t offset : 40, file : 24;
+};
+
+struct output {
+    struct attempt *attempt;
+    struct log_cursor cursor;
+    struct buffer files;     /* struct file * */
+    struct buffer runs;      /* by partition, then in file order */
+    struct buffer checksums; /* struct given_checksum */
+    struct buffer header;
+    bool is_scattered; /* .data was not in order of partition */
+    char extension[EXTENSION_LENGTH_MAX + 1];
+    struct map_row row; /* filled as it becomes known */
+};
+
+#define AUTO_OUTPUT __attribute__((cleanup(output_free))) struct output
+
+/* Works out the blocks, and checks all that can be checked in the attempt alone. Changes nothing.
+ */
+int output_gather(struct output *output, struct attempt *attempt);
+/* Writes the index and seals the log, which it returns held. That is the attempt's own, unless so
+ * much of it was overwritten that a copy is worth making. `sizes` gets the JSON for meta.db. */
+int output_seal(struct output *output, struct log **sealed, struct buffer *sizes);
+void output_free(struct output *output);
+
+static inline struct file *output_file(const struct output *output, const struct run *run)
+{
+    return BUFFER_ITEMS(&output->files, struct file *)[run->file];
+}
+
+/* The run after the last one of `run`'s block. */
+static inline const struct run *output_block_end(const struct output *output, const struct run *run)
+{
+    const struct run *end =
+        BUFFER_ITEMS(&output->runs, struct run) + BUFFER_COUNT(&output->runs, *run);
+    uint32_t partition = run->partition;
+    while (run < end && run->partition == partition)
+        run++;
+    return run;
+}

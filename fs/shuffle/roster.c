@@ -1,0 +1,150 @@
+#include "fs/shuffle/roster.h"
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+
+static int refuse_missing(const struct folder *shuffle, uint64_t map)
+{
+    if (shuffle->was_complete)
+        return refuse(ENODATA, "map %llu was removed; commit it again", (unsigned long long)map);
+    return refuse(EAGAIN,
+                  "map %llu has not committed, so the shuffle is incomplete; read .wait first",
+                  (unsigned long long)map);
+}
+
+static struct slot *slot_from(struct folder *shuffle, uint64_t number)
+{
+    return RB_NFIND(slots, &shuffle->slots, &(struct slot){.number = number});
+}
+
+/* The catalog's lock is held for these three. */
+static int check_range(struct folder *shuffle, struct map_range range, size_t *count)
+{
+    struct slot *slot = slot_from(shuffle, range.first);
+    for (uint64_t number = range.first; number <= range.last; number++, ++*count) {
+        if (!slot || slot->number != number || !slot->map)
+            return refuse_missing(shuffle, number);
+        slot = RB_NEXT(slots, &shuffle->slots, slot);
+    }
+    return 0;
+}
+
+static int check(struct folder *shuffle, const struct buffer *ranges, size_t *count)
+{
+    int64_t maps = shuffle->settings.maps;
+    int error = object_check(shuffle);
+    *count = 0;
+    if (error)
+        return error;
+    if (!ranges->size && maps == UNSET)
+        return refuse(EAGAIN, "the shuffle cannot be complete until maps is set; write maps=N to "
+                              "its .config");
+    if (!ranges->size && folder_is_complete(shuffle))
+        *count = maps;
+    else if (!ranges->size)
+        return check_range(shuffle, (struct map_range){0, maps - 1}, count);
+    BUFFER_FOREACH(struct map_range, range, ranges) {
+        if (range->last >= (uint64_t)maps)
+            return refuse(ERANGE,
+                          "map %llu is outside maps=%lld, which counts from 0; name lower ones",
+                          (unsigned long long)range->last, (long long)maps);
+        if ((error = check_range(shuffle, *range, count)))
+            return error;
+    }
+    return 0;
+}
+
+static bool adopt_header(struct roster *roster, struct map *map)
+{
+    if (!roster->header_map && map && map->row.header_size && map_use(map))
+        roster->header_map = object_hold(map);
+    return roster->header_map;
+}
+
+static int fill(struct folder *shuffle, const struct map_range *ranges, size_t count,
+                struct roster **made)
+{
+    struct roster *roster = *made = malloc(sizeof *roster + count * sizeof(struct member));
+    if (!roster)
+        return out_of_memory();
+    *roster = (struct roster){.references = 1};
+    for (; roster->count < count; ranges++) {
+        struct slot *slot = slot_from(shuffle, ranges->first);
+        for (; slot && slot->number <= ranges->last; slot = RB_NEXT(slots, &shuffle->slots, slot)) {
+            roster->members[roster->count++] =
+                (struct member){object_hold(slot->map), map_use(slot->map)};
+            adopt_header(roster, slot->map);
+        }
+    }
+    if (roster->header_map || !shuffle->header_users)
+        return 0;
+    struct slot *slot;
+    bool had_header = false;
+    RB_FOREACH(slot, slots, &shuffle->slots) {
+        if (adopt_header(roster, slot->map))
+            return 0;
+        had_header |= slot->map && slot->map->row.header_size;
+    }
+    if (!had_header)
+        return 0;
+    roster_drop(roster);
+    *made = NULL;
+    return refuse(ENODATA, "the header went with the last block of the maps that had it; remove "
+                           "them, and commit them again");
+}
+
+int roster_check(struct folder *shuffle, const struct buffer *ranges)
+{
+    HOLD(&shuffle->object.catalog->lock);
+    return check(shuffle, ranges, &(size_t){0});
+}
+
+int roster_take(struct folder *shuffle, const struct buffer *ranges, struct roster **roster)
+{
+    HOLD(&shuffle->object.catalog->lock);
+    size_t count;
+    int error = check(shuffle, ranges, &count);
+    if (error || ranges->size)
+        return error ?: fill(shuffle, BUFFER_ITEMS(ranges, struct map_range), count, roster);
+    if (!shuffle->roster &&
+        (error = fill(shuffle, &(struct map_range){0, count - 1}, count, &shuffle->roster)))
+        return error;
+    shuffle->roster->references++;
+    *roster = shuffle->roster;
+    return 0;
+}
+
+int roster_take_one(struct folder *shuffle, const struct buffer *ranges, uint64_t map,
+                    struct roster **roster)
+{
+    HOLD(&shuffle->object.catalog->lock);
+    int error = check(shuffle, ranges, &(size_t){0});
+    if (error)
+        return error;
+    bool is_member = !ranges->size && map < (uint64_t)shuffle->settings.maps;
+    BUFFER_FOREACH(struct map_range, range, ranges)
+        is_member |= range->first <= map && map <= range->last;
+    return is_member ? fill(shuffle, &(struct map_range){map, map}, 1, roster) : -ENOENT;
+}
+
+void roster_drop(struct roster *roster)
+{
+    if (!roster || --roster->references > 0)
+        return;
+    for (size_t i = 0; i < roster->count; i++) {
+        if (roster->members[i].is_used)
+            map_unuse(roster->members[i].map);
+        object_drop(roster->members[i].map);
+    }
+    if (roster->header_map)
+        map_unuse(roster->header_map);
+    object_drop(roster->header_map);
+    free(roster);
+}
+
+void roster_forget(struct folder *shuffle)
+{
+    struct roster *roster = shuffle->roster;
+    shuffle->roster = NULL;
+    roster_drop(roster);
+}

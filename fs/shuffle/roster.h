@@ -1,0 +1,30 @@
+/* The maps that a view is made of: all of a shuffle's, or a chosen set. Either every one of them
+ * has committed, or there is no roster. */
+#pragma once
+
+#include "fs/shuffle/map.h"
+
+struct map_range {
+    uint64_t first, last;
+};
+
+struct roster {
+    _Atomic int references;
+    struct map *header_map; /* in use; NULL if there is no header */
+    size_t count;
+    struct member {
+        struct map *map; /* held */
+        bool is_used;    /* false if all its blocks were removed */
+    } members[];
+};
+
+/* `ranges` holds struct map_range, ascending; with none, all the maps are meant. -EAGAIN or
+ * -ENODATA if one is missing. */
+int roster_check(struct folder *shuffle, const struct buffer *ranges);
+int roster_take(struct folder *shuffle, const struct buffer *ranges, struct roster **roster);
+/* A roster of one map, which is in the set, and the shuffle's header. */
+int roster_take_one(struct folder *shuffle, const struct buffer *ranges, uint64_t map,
+                    struct roster **roster);
+void roster_drop(struct roster *roster);
+/* The catalog's lock is held. Lets go of the roster that the shuffle keeps. */
+void roster_forget(struct folder *shuffle);

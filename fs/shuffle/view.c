@@ -1,0 +1,309 @@
+#include "fs/shuffle/view.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/base/text.h"
+#include "fs/shuffle/names.h"
+
+/* A view can span millions of blocks. It is cut into chapters of about this many, and holds the
+ * pieces of one at a time. */
+enum { CHAPTER_BLOCKS = 256 * 1024 };
+
+struct piece {
+    uint64_t end; /* in the view */
+    struct map *map;
+    struct block block;
+};
+
+struct chapter {
+    uint64_t end; /* in the view */
+    uint32_t first, last;
+};
+
+struct view {
+    enum view_kind kind;
+    struct roster *roster;
+    bool is_text;
+    struct buffer header, chapters;
+    uint64_t size, stamp;
+    pthread_mutex_t lock; /* protects the rest, if there is more than one chapter */
+    struct buffer pieces;
+    size_t loaded;
+};
+
+static uint64_t joined_size(const struct view *view, const struct block *block)
+{
+    return block->size + (view->is_text && view->kind != VIEW_BLOCK && !block->ends_line);
+}
+
+static int format_line(const struct view *view, const struct piece *piece, struct buffer *line)
+{
+    buffer_truncate(line, 0);
+    buffer_append(line, piece->map->object.name, strlen(piece->map->object.name));
+    buffer_append(line, " ", 1);
+    text_append_number(line, piece->block.partition);
+    buffer_append(line, " ", 1);
+    text_append_number(line, joined_size(view, &piece->block));
+    return buffer_append(line, "\n", 1);
+}
+
+int view_check_block(struct map *map, const struct block *block, const struct caller *caller)
+{
+    if (block->lost && block->size)
+        return refuse(EIO,
+                      "the index of map %s in data/" DATA_FILE_NAME " is damaged or cannot be "
+                      "read; release the map and run it again",
+                      map->object.name, (unsigned long long)map->row.log);
+    if (!caller->checked)
+        return 0;
+    struct owner folder, file = {map->row.block_uid, map->row.block_gid, block->mode, 0};
+    pthread_mutex_lock(&map->object.catalog->lock);
+    folder = map->object.owner;
+    pthread_mutex_unlock(&map->object.catalog->lock);
+    if (caller_may(caller, &folder, X_OK) && caller_may(caller, &file, R_OK))
+        return 0;
+    return refuse(EACCES, "block %s/%u is not readable by this user; ask its owner",
+                  map->object.name, (unsigned)block->partition);
+}
+
+static int compare_pieces(const void *left, const void *right)
+{
+    const struct piece *one = left, *other = right;
+    return COMPARE(one->block.partition, other->block.partition)
+               ?: COMPARE(one->map->row.number, other->map->row.number);
+}
+
+static int gather_pieces(struct view *view, const struct chapter *chapter,
+                         const struct caller *caller, uint32_t *next)
+{
+    AUTO_BUFFER blocks = {0};
+    buffer_truncate(&view->pieces, 0);
+    for (size_t i = 0; i < view->roster->count; i++) {
+        const struct member *member = &view->roster->members[i];
+        buffer_truncate(&blocks, 0);
+        int error = map_blocks(member->map, chapter->first, chapter->last, &blocks, next);
+        BUFFER_FOREACH(struct block, block, &blocks)
+            if (!error && block->size && !(error = view_check_block(member->map, block, caller)))
+                error = buffer_append(&view->pieces, &(struct piece){0, member->map, *block},
+                                      sizeof(struct piece));
+        if (error)
+            return error;
+    }
+    if (chapter->first != chapter->last && view->pieces.size)
+        qsort(view->pieces.data, BUFFER_COUNT(&view->pieces, struct piece), sizeof(struct piece),
+              compare_pieces);
+    return 0;
+}
+
+/* Finds a chapter's pieces, and moves `offset` from its start to its end. */
+static int load_chapter(struct view *view, const struct chapter *chapter,
+                        const struct caller *caller, uint32_t *next, uint64_t *offset)
+{
+    AUTO_BUFFER line = {0};
+    int error = gather_pieces(view, chapter, caller, next);
+    BUFFER_FOREACH(struct piece, piece, &view->pieces) {
+        if (view->kind == VIEW_SIZES && !error)
+            error = format_line(view, piece, &line);
+        piece->end = *offset +=
+            view->kind == VIEW_SIZES ? line.size : joined_size(view, &piece->block);
+    }
+    return error;
+}
+
+static int plan_chapters(struct view *view, const struct view_request *request,
+                         const struct caller *caller)
+{
+    uint32_t span = MAX(CHAPTER_BLOCKS / MAX(view->roster->count, 1), 1);
+    for (uint32_t first = request->first, next; first <= request->last; first = next) {
+        struct chapter chapter = {.first = first, .last = MIN(first + span - 1, request->last)};
+        next = UINT32_MAX;
+        int error = load_chapter(view, &chapter, caller,
+                                 chapter.last < request->last ? &next : NULL, &view->size);
+        chapter.end = view->size;
+        view->loaded = BUFFER_COUNT(&view->chapters, struct chapter);
+        if (error || (error = buffer_append(&view->chapters, &chapter, sizeof chapter)))
+            return error;
+    }
+    return 0;
+}
+
+static int load_header(struct view *view, const char *extension)
+{
+    struct buffer *header = &view->header;
+    if (!view->roster->header_map || view->kind == VIEW_SIZES)
+        return 0;
+    int error = map_read_header(view->roster->header_map, header)
+                    ?: format_check_header(extension, header->data, header->size);
+    if (!error && view->is_text && header->data[header->size - 1] != '\n')
+        error = buffer_append(header, "\n", 1);
+    view->size = header->size;
+    return error;
+}
+
+static int check_none_removed(const struct roster *roster, const struct view_request *request)
+{
+    for (size_t i = 0; i < roster->count; i++) {
+        struct map *map = roster->members[i].map;
+        uint32_t partition;
+        if (map_removed_within(map, request->first, request->last, &partition))
+            return refuse(ENODATA, "block %s/%u was removed; remove that map, and commit it again",
+                          map->object.name, partition);
+    }
+    return 0;
+}
+
+static int plan(struct view *view, struct folder *shuffle, const struct view_request *request,
+                const struct caller *caller)
+{
+    int error = request->kind == VIEW_BLOCK
+                    ? roster_take_one(shuffle, &request->ranges, request->map, &view->roster)
+                    : roster_take(shuffle, &request->ranges, &view->roster);
+    if (error || (error = check_none_removed(view->roster, request)))
+        return error;
+    char extension[sizeof shuffle->extension];
+    pthread_mutex_lock(&shuffle->object.catalog->lock);
+    memcpy(extension, shuffle->extension, sizeof extension);
+    pthread_mutex_unlock(&shuffle->object.catalog->lock);
+    enum format format = format_of(extension);
+    if (format == FORMAT_UNJOINABLE && request->kind == VIEW_JOINED)
+        return refuse(ENOTSUP, "%s files would be misread if joined; read .by-partition instead",
+                      extension);
+    view->is_text = format == FORMAT_LINES;
+    for (size_t i = 0; i < view->roster->count; i++)
+        view->stamp = view->stamp * 0x9e3779b97f4a7c15U + view->roster->members[i].map->row.log;
+    error = load_header(view, extension) ?: plan_chapters(view, request, caller);
+    view->stamp += view->size;
+    return error;
+}
+
+int view_open(struct folder *shuffle, const struct view_request *request,
+              const struct caller *caller, struct view **opened)
+{
+    struct view *view = malloc(sizeof *view);
+    if (!view)
+        return out_of_memory();
+    *view = (struct view){.kind = request->kind, .lock = PTHREAD_MUTEX_INITIALIZER};
+    int error = plan(view, shuffle, request, caller);
+    if (error)
+        view_close(view);
+    else
+        *opened = view;
+    return error;
+}
+
+uint64_t view_size(const struct view *view)
+{
+    return view->size;
+}
+
+uint64_t view_stamp(const struct view *view)
+{
+    return view->stamp;
+}
+
+/* Pieces and chapters both start with their end. Returns the first that ends after `offset`. */
+static size_t find_by_end(const struct buffer *items, size_t item_size, uint64_t offset)
+{
+    size_t low = 0, high = items->size / item_size;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (*(const uint64_t *)(items->data + middle * item_size) <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static int read_piece(const struct view *view, const struct piece *piece, uint64_t offset,
+                      size_t size, char *into)
+{
+    if (view->kind == VIEW_SIZES) {
+        AUTO_BUFFER line = {0};
+        int error = format_line(view, piece, &line);
+        if (!error)
+            memcpy(into, line.data + offset, size);
+        return error;
+    }
+    if (offset + size > piece->block.size)
+        into[--size] = '\n';
+    int error = block_read(piece->map->log, &piece->block, offset, size, into);
+    return error ? refuse(-error, "block %s/%u: %s", piece->map->object.name,
+                          (unsigned)piece->block.partition, error_text())
+                 : 0;
+}
+
+/* Reads from `offset` to `end` or to the end of its chapter, and returns how much that was. */
+static ssize_t read_in_chapter(struct view *view, uint64_t offset, uint64_t end, char *into)
+{
+    size_t index = find_by_end(&view->chapters, sizeof(struct chapter), offset);
+    const struct chapter *chapter = BUFFER_ITEMS(&view->chapters, struct chapter) + index;
+    uint64_t start = index ? chapter[-1].end : view->header.size;
+    if (view->loaded != index) {
+        int error = load_chapter(view, chapter, &(struct caller){0}, NULL, &(uint64_t){start});
+        view->loaded = error ? SIZE_MAX : index;
+        if (error)
+            return error;
+    }
+    end = MIN(end, chapter->end);
+    size_t place = find_by_end(&view->pieces, sizeof(struct piece), offset);
+    const struct piece *piece = BUFFER_ITEMS(&view->pieces, struct piece) + place;
+    start = place ? piece[-1].end : start;
+    for (uint64_t at = offset; at < end; at = start = piece++->end) {
+        int error =
+            read_piece(view, piece, at - start, MIN(end, piece->end) - at, into + (at - offset));
+        if (error)
+            return error;
+    }
+    return end - offset;
+}
+
+ssize_t view_read(struct view *view, uint64_t offset, size_t size, char *into)
+{
+    if (offset >= view->size)
+        return 0;
+    size = MIN(size, view->size - offset);
+    size_t done = offset < view->header.size ? MIN(size, view->header.size - offset) : 0;
+    if (done)
+        memcpy(into, view->header.data + offset, done);
+    bool is_paged = view->chapters.size > sizeof(struct chapter);
+    if (is_paged)
+        pthread_mutex_lock(&view->lock);
+    ssize_t step = 0;
+    while (done < size &&
+           (step = read_in_chapter(view, offset + done, offset + size, into + done)) > 0)
+        done += step;
+    if (is_paged)
+        pthread_mutex_unlock(&view->lock);
+    return step < 0 ? step : (ssize_t)size;
+}
+
+void view_close(struct view *view)
+{
+    if (!view)
+        return;
+    roster_drop(view->roster);
+    buffer_free(&view->header);
+    buffer_free(&view->chapters);
+    buffer_free(&view->pieces);
+    free(view);
+}
+
+int view_list_maps(struct folder *shuffle, const struct view_request *request, struct buffer *into)
+{
+    struct roster *roster = NULL;
+    int error =
+        roster_take(shuffle, &request->ranges, &roster) ?: check_none_removed(roster, request);
+    for (size_t i = 0; !error && i < roster->count; i++) {
+        struct map *map = roster->members[i].map;
+        struct block block = {0};
+        int found = map_block(map, request->first, &block);
+        error = found > 0 && block.size ? buffer_append(into, &map->row.number, sizeof(uint64_t))
+                                        : MIN(found, 0);
+    }
+    roster_drop(roster);
+    return error;
+}
