@@ -43,5 +43,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!strcmp(argv[1], commands[i].name))
             return commands[i].run(argc - 1, argv + 1);
+    /* mount(8) runs `shufflefs STORE MOUNTPOINT -o OPTIONS`. */
+    if (argc == 5 && !strcmp(argv[3], "-o"))
+        return command_mount(argc, argv);
     return report(EXIT_USAGE, "'%s' is not a command; see shufflefs --help", argv[1]);
 }

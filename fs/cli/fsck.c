@@ -1,0 +1,99 @@
+/* shufflefs fsck */
+#include <getopt.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "fs/base/error.h"
+#include "fs/base/text.h"
+#include "fs/cli/client.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/mount_options.h"
+#include "fs/cli/report.h"
+#include "fs/shuffle/check.h"
+
+enum { EXIT_REPAIRED = 1, EXIT_DAMAGED = 4, EXIT_UNCHECKED = 8 };
+
+#define CLEAR_LINE "\r\033[K"
+
+static const char usage[] =
+    "usage: shufflefs fsck STORE [--repair] [-o key_file=PATH]\n"
+    "\n"
+    "Checks an unmounted store, every checksum included, and names each damaged block. It changes\n"
+    "nothing unless --repair is given, which withdraws damaged maps so that they can be run "
+    "again.\n"
+    "\n"
+    "Exit status: 0 sound, 1 damage repaired, 2 bad usage, 4 damage left, 8 could not check.\n";
+
+static int shown_percent = -1;
+
+static void clear_progress(void)
+{
+    if (shown_percent >= 0)
+        fputs(CLEAR_LINE, stderr);
+    shown_percent = -1;
+}
+
+static void show_progress(uint64_t done, uint64_t total)
+{
+    int percent = total ? (int)(100.0 * (double)done / (double)total) : 100;
+    if (percent != shown_percent && isatty(STDERR_FILENO))
+        fprintf(stderr, CLEAR_LINE "checking: %d%%", shown_percent = percent);
+}
+
+static void show_damage(const char *path, const char *cause)
+{
+    AUTO_BUFFER line = {0};
+    text_append_printable(&line, path + (*path == '/'));
+    buffer_printf(&line, ": ");
+    text_append_printable(&line, cause);
+    clear_progress();
+    printf("damaged: %s\n", buffer_text(&line));
+}
+
+static int check(struct catalog_options *store, bool repair)
+{
+    struct catalog *catalog;
+    store->read_only = !repair;
+    if (catalog_open(store, &catalog) < 0)
+        return report(EXIT_UNCHECKED, "%s: %s", store->path, error_text());
+    struct check check = {.repair = repair, .on_damage = show_damage, .on_progress = show_progress};
+    int error = check_store(catalog, &check);
+    clear_progress();
+    if (error)
+        report(EXIT_UNCHECKED, "%s: %s", store->path, error_text());
+    catalog_close(catalog);
+    if (error)
+        return EXIT_UNCHECKED;
+    printf("checked %llu maps, %llu blocks, %llu stored bytes: ", (unsigned long long)check.maps,
+           (unsigned long long)check.blocks, (unsigned long long)check.bytes);
+    if (!check.damaged)
+        return puts("sound") < 0 ? EXIT_UNCHECKED : 0;
+    printf("%llu damaged; %s\n", (unsigned long long)check.damaged,
+           repair ? "withdrawn, to be run again" : "--repair withdraws them");
+    return check.repaired == check.damaged ? EXIT_REPAIRED : EXIT_DAMAGED;
+}
+
+int command_fsck(int argc, char **argv)
+{
+    static const struct option long_options[] = {
+        {"help", no_argument, NULL, 'h'}, {"repair", no_argument, NULL, 'r'}, {0}};
+    AUTO_MOUNT_OPTIONS options = MOUNT_OPTIONS_DEFAULT;
+    bool repair = false;
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":ho:", long_options, NULL)) != -1;) {
+        if (option == 'h')
+            return fputs(usage, stdout) < 0;
+        if (option != 'r' && option != 'o')
+            return client_bad_option(option, argv);
+        repair |= option == 'r';
+        if (option == 'o' && mount_options_add(&options, optarg) < 0)
+            return report(EXIT_USAGE, "%s", error_text());
+    }
+    if (argc - optind != 1)
+        return report(EXIT_USAGE, "fsck takes STORE; see shufflefs fsck --help");
+    if (options.fuse.size && !options.is_shared)
+        return report(EXIT_USAGE, "fsck has no option %s; see shufflefs fsck --help",
+                      options.fuse.data);
+    options.store.path = argv[optind];
+    return check(&options.store, repair);
+}

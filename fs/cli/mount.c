@@ -1,0 +1,221 @@
+/* shufflefs mount */
+#include <fcntl.h>
+#include <getopt.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/base/io.h"
+#include "fs/base/logger.h"
+#include "fs/cli/client.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/mount_options.h"
+#include "fs/cli/mount_table.h"
+#include "fs/cli/report.h"
+#include "fs/fuse/server.h"
+
+enum {
+    CLOSING_SECONDS = 20, /* for a daemon that has been unmounted to finish with the store */
+    ALLOCATOR_ARENAS = 2,
+    LARGE_ALLOCATION = 4 << 20,
+};
+
+static const char usage[] =
+    "usage: shufflefs mount STORE MOUNTPOINT [-f] [-o OPTION,...]\n"
+    "\n"
+    "Serves STORE at MOUNTPOINT, creating both if need be, and returns once the mount serves.\n"
+    "\n"
+    "  -f                 stay in the foreground, and log to standard error\n"
+    "  -o KEY=VALUE       a .config key for every application: durability, compression,\n"
+    "                     attempt_ttl, quota, ttl, maps, partitions\n"
+    "  -o key_file=PATH   32 random bytes that encrypt the blocks at rest\n"
+    "  -o log_level=LEVEL error, warning, info (the default) or debug\n"
+    "  -o log_file=PATH   log there instead of to syslog\n"
+    "  -o reserve=SIZE    how much of the disk to leave free (1%, at most 64M)\n"
+    "  -o ro              open the store for inspection, and change nothing\n"
+    "  -o allow_other     let other users in, subject to owners and modes\n"
+    "\n"
+    "Other options go to FUSE.\n";
+
+struct daemon {
+    struct mount_options *options;
+    char store[PATH_MAX], mountpoint[PATH_MAX];
+    int parent; /* a pipe to the command that waits for the mount; -1 in the foreground */
+};
+
+static int make_folders(const char *path, mode_t mode)
+{
+    char partial[PATH_MAX];
+    snprintf(partial, sizeof partial, "%s", path);
+    for (char *slash = partial; *partial && (slash = strchr(slash + 1, '/'));) {
+        if (!slash[strspn(slash, "/")])
+            break;
+        *slash = '\0';
+        mkdir(partial, 0777);
+        *slash = '/';
+    }
+    return mkdir(path, mode) < 0 && errno != EEXIST ? system_error("create %s", path) : 0;
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+    return size == 1 || (!strncmp(path, folder, size) && (!path[size] || path[size] == '/'));
+}
+
+static int prepare_mountpoint(struct daemon *daemon, const char *path)
+{
+    struct mount_entry mounted;
+    struct stat folder;
+    int error = make_folders(path, 0777) ?: mount_resolve(path, daemon->mountpoint);
+    while (!error && mount_table_is_mountpoint(daemon->mountpoint, &mounted))
+        error = mount_is_dead(daemon->mountpoint)
+                    ? mount_remove(daemon->mountpoint, true)
+                    : refuse(EBUSY,
+                             "%s is in use: it already serves the store %s; unmount that "
+                             "first",
+                             path, mounted.store);
+    if (!error && (stat(daemon->mountpoint, &folder) < 0 || !S_ISDIR(folder.st_mode)))
+        return refuse(ENOTDIR, "the mount point %s is not a folder; choose one", path);
+    return error;
+}
+
+static int prepare_store(struct daemon *daemon, const char *path)
+{
+    struct catalog_options *store = &daemon->options->store;
+    int error =
+        (store->read_only ? 0 : make_folders(path, 0700)) ?: mount_resolve(path, daemon->store);
+    if (error)
+        return error;
+    if (is_within(daemon->store, daemon->mountpoint) ||
+        is_within(daemon->mountpoint, daemon->store))
+        return refuse(EINVAL, "the store and the mount point lie one inside the other; keep them "
+                              "apart");
+    store->path = daemon->store;
+    store->create = true;
+    store->patience = mount_table_has_store(daemon->store) ? 0 : CLOSING_SECONDS;
+    return 0;
+}
+
+static void on_ready(void *context)
+{
+    struct daemon *daemon = context;
+    logger_write(LOG_INFO, "serving %s at %s", daemon->store, daemon->mountpoint);
+    sd_notify(0, "READY=1");
+    if (daemon->parent < 0)
+        return;
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        dup2(nothing, stream);
+    write_all(daemon->parent, "", 1);
+    close(daemon->parent);
+}
+
+static bool is_mounted(void *context)
+{
+    struct daemon *daemon = context;
+    struct mount_entry mounted;
+    return mount_table_is_mountpoint(daemon->mountpoint, &mounted) &&
+           !strcmp(mounted.store, daemon->store);
+}
+
+static void tune_process(void)
+{
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+    /* Each arena would keep its own high-water mark of the cache. */
+    mallopt(M_ARENA_MAX, ALLOCATOR_ARENAS);
+    mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGE_ALLOCATION);
+}
+
+static int serve(struct daemon *daemon)
+{
+    struct mount_options *options = daemon->options;
+    if (options->log_file && logger_use_file(options->log_file) < 0)
+        return report(EXIT_FAILURE, "%s", error_text());
+    if (!options->log_file && daemon->parent >= 0)
+        logger_use_syslog();
+    tune_process();
+    server_block_signals();
+    struct catalog *catalog;
+    int error = catalog_open(&options->store, &catalog);
+    if (error)
+        return report(EXIT_FAILURE, "%s: %s", daemon->store, error_text());
+    /* This keeps no other filesystem busy, and lets umount tell that it has the right process. */
+    error = fchdir(catalog->descriptor) < 0
+                ? system_error("enter the store")
+                : server_run(catalog, &(struct server_options){
+                                          daemon->mountpoint, buffer_text(&options->fuse),
+                                          options->is_shared, on_ready, is_mounted, daemon});
+    if (error)
+        report(EXIT_FAILURE, "%s", error_text());
+    sd_notify(0, "STOPPING=1");
+    catalog_close(catalog);
+    if (!error)
+        logger_write(LOG_INFO, "unmounted %s, and closed the store", daemon->mountpoint);
+    return error ? EXIT_FAILURE : 0;
+}
+
+static int serve_in_background(struct daemon *daemon)
+{
+    /* The daemon must not keep its caller's pipes and locks. A key may be coming through one. */
+    const char *key = daemon->options->store.key_file;
+    if (!key || !(is_within(key, "/dev/fd") || is_within(key, "/proc/self/fd")))
+        closefrom(STDERR_FILENO + 1);
+    int ends[2];
+    pid_t child = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (child < 0)
+        return report(EXIT_FAILURE, "cannot start the daemon: %s", strerror(errno));
+    close(ends[child ? 1 : 0]);
+    if (!child) {
+        setsid();
+        daemon->parent = ends[1];
+        return serve(daemon);
+    }
+    char ready;
+    int status = 0;
+    if (TEMP_FAILURE_RETRY(read(ends[0], &ready, 1)) == 1)
+        return 0;
+    if (waitpid(child, &status, 0) == child && WIFSIGNALED(status))
+        report(EXIT_FAILURE, "the daemon died: %s", strsignal(WTERMSIG(status)));
+    return EXIT_FAILURE;
+}
+
+int command_mount(int argc, char **argv)
+{
+    static const struct option long_options[] = {
+        {"help", no_argument, NULL, 'h'}, {"foreground", no_argument, NULL, 'f'}, {0}};
+    AUTO_MOUNT_OPTIONS options = MOUNT_OPTIONS_DEFAULT;
+    bool in_foreground = false;
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":fho:", long_options, NULL)) != -1;) {
+        if (option == 'h')
+            return fputs(usage, stdout) < 0;
+        if (option != 'f' && option != 'o')
+            return client_bad_option(option, argv);
+        in_foreground |= option == 'f';
+        if (option == 'o' && mount_options_add(&options, optarg) < 0)
+            return report(EXIT_USAGE, "%s", error_text());
+    }
+    if (argc - optind != 2)
+        return report(EXIT_USAGE, "mount takes STORE and MOUNTPOINT; see shufflefs mount --help");
+    /* A standard stream that was closed must not come to mean a file of the store. */
+    for (int stream = 0; stream >= 0 && stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            stream = open("/dev/null", O_RDWR);
+    struct daemon daemon = {.options = &options, .parent = -1};
+    if (prepare_mountpoint(&daemon, argv[optind + 1]) < 0 ||
+        prepare_store(&daemon, argv[optind]) < 0)
+        return report(EXIT_FAILURE, "%s", error_text());
+    return in_foreground ? serve(&daemon) : serve_in_background(&daemon);
+}

@@ -1,0 +1,18 @@
+/* The -o options of mount and fsck. */
+#pragma once
+
+#include "fs/shuffle/catalog.h"
+
+struct mount_options {
+    struct catalog_options store;
+    struct buffer config, fuse;
+    const char *log_file;
+    bool is_shared;
+};
+
+#define AUTO_MOUNT_OPTIONS __attribute__((cleanup(mount_options_free))) struct mount_options
+#define MOUNT_OPTIONS_DEFAULT ((struct mount_options){.store.reserve = DEFAULT_RESERVE})
+
+/* Takes one comma-separated list, which it cuts up and points into. `\,` is a comma in a value. */
+int mount_options_add(struct mount_options *options, char *list);
+void mount_options_free(struct mount_options *options);

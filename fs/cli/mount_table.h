@@ -1,0 +1,23 @@
+/* The kernel's table of mounts, and taking one of ours off it. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct mount_entry {
+    size_t path_size; /* how much of the path that was asked about is the mount point */
+    char store[PATH_MAX];
+};
+
+/* Whether the mount that an absolute path lies on is shufflefs. */
+bool mount_table_find(const char *path, struct mount_entry *entry);
+/* Whether the path is itself the mount point of one. */
+bool mount_table_is_mountpoint(const char *path, struct mount_entry *entry);
+bool mount_table_has_store(const char *store);
+
+/* As realpath, but it also works for a mount point whose daemon is dead. */
+int mount_resolve(const char *path, char resolved[PATH_MAX]);
+bool mount_is_dead(const char *mountpoint);
+/* With `lazily`, even if it is in use. */
+int mount_remove(const char *mountpoint, bool lazily);

@@ -1,0 +1,419 @@
+/* The handlers: each makes one call on the tree, and replies once. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/error.h"
+#include "fs/fuse/session.h"
+
+enum {
+    REQUEST_SIZE = 1 << 20,
+    BACKGROUND_REQUESTS = 4096, /* so that a close is never queued behind the commit after it */
+    GROUPS_MAX = 1024,
+    DOT_ENTRIES = 2,
+};
+
+#define UNKNOWN_INODE 0xffffffffU
+
+static struct session *session_of(fuse_req_t request)
+{
+    return fuse_req_userdata(request);
+}
+
+static struct tree *tree_of(fuse_req_t request)
+{
+    return session_of(request)->tree;
+}
+
+static struct handle *handle_of(const struct fuse_file_info *file)
+{
+    return (struct handle *)(uintptr_t)file->fh;
+}
+
+static bool in_group(const struct caller *caller, gid_t group)
+{
+    gid_t groups[GROUPS_MAX];
+    int count = fuse_req_getgroups(caller->context, GROUPS_MAX, groups);
+    for (int i = 0; i < MIN(count, GROUPS_MAX); i++)
+        if (groups[i] == group)
+            return true;
+    return false;
+}
+
+static struct caller caller_of(fuse_req_t request)
+{
+    const struct fuse_ctx *context = fuse_req_ctx(request);
+    return (struct caller){context->uid, context->gid, session_of(request)->is_shared, in_group,
+                           request};
+}
+
+void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error)
+{
+    if (error && error != -ESTALE && *error_text())
+        tree_note_refusal(tree_of(request), node, name, error);
+    fuse_reply_err(request, -error);
+}
+
+static struct fuse_entry_param parameters_of(const struct entry *entry)
+{
+    return (struct fuse_entry_param){.ino = entry->node,
+                                     .attr = entry->attributes,
+                                     .attr_timeout = entry->attribute_seconds,
+                                     .entry_timeout = entry->name_seconds};
+}
+
+static void reply_entry(fuse_req_t request, fuse_ino_t parent, const char *name, int error,
+                        const struct entry *entry)
+{
+    if (error) {
+        reply_error(request, parent, name, error);
+        return;
+    }
+    struct fuse_entry_param parameters = parameters_of(entry);
+    fuse_reply_entry(request, &parameters);
+}
+
+static void reply_attributes(fuse_req_t request, fuse_ino_t node, int error,
+                             const struct entry *entry)
+{
+    if (error)
+        reply_error(request, node, NULL, error);
+    else
+        fuse_reply_attr(request, &entry->attributes, entry->attribute_seconds);
+}
+
+static void describe_handle(struct handle *handle, struct fuse_file_info *file)
+{
+    enum handle_style style = handle_style(handle);
+    file->fh = (uintptr_t)handle;
+    file->keep_cache = style == HANDLE_CACHED;
+    file->direct_io = style != HANDLE_CACHED;
+    file->nonseekable = style == HANDLE_STREAM;
+}
+
+static void reply_open(fuse_req_t request, fuse_ino_t node, int error, struct handle *handle,
+                       struct fuse_file_info *file)
+{
+    if (error)
+        reply_error(request, node, NULL, error);
+    else if (fuse_reply_open(request, file) == -ENOENT)
+        handle_close(handle);
+}
+
+static void on_init(void *context, struct fuse_conn_info *connection)
+{
+    unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_ATOMIC_O_TRUNC |
+                      FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS |
+                      FUSE_CAP_READDIRPLUS_AUTO;
+    connection->want = connection->capable & wanted;
+    connection->max_write = REQUEST_SIZE;
+    connection->max_background = connection->congestion_threshold = BACKGROUND_REQUESTS;
+    sem_post(&((struct session *)context)->started);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    struct entry entry;
+    reply_entry(request, parent, name, tree_lookup(tree_of(request), parent, name, &entry), &entry);
+}
+
+static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget_data *nodes)
+{
+    for (size_t i = 0; i < count; i++)
+        tree_forget(tree_of(request), nodes[i].ino, nodes[i].nlookup);
+    fuse_reply_none(request);
+}
+
+static void on_forget(fuse_req_t request, fuse_ino_t node, uint64_t lookups)
+{
+    on_forget_multi(request, 1, &(struct fuse_forget_data){node, lookups});
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+    (void)file;
+    struct entry entry;
+    reply_attributes(request, node, tree_stat(tree_of(request), node, &entry), &entry);
+}
+
+static void on_access(fuse_req_t request, fuse_ino_t node, int mask)
+{
+    struct entry entry;
+    int error = tree_stat(tree_of(request), node, &entry);
+    if (!error && (mask & X_OK) && S_ISREG(entry.attributes.st_mode) &&
+        !(entry.attributes.st_mode & 0111))
+        error = -EACCES;
+    reply_error(request, node, NULL, error);
+}
+
+static int64_t nanoseconds_of(struct timespec time)
+{
+    int64_t limit = INT64_MAX / NANOSECONDS - 1;
+    return MAX(MIN(time.tv_sec, limit), -limit) * NANOSECONDS + time.tv_nsec;
+}
+
+static void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat *to, int which,
+                       struct fuse_file_info *file)
+{
+    (void)file;
+    struct attribute_change change = {
+        .size = which & FUSE_SET_ATTR_SIZE ? to->st_size : -1,
+        .mode = which & FUSE_SET_ATTR_MODE ? (int64_t)to->st_mode : -1,
+        .uid = which & FUSE_SET_ATTR_UID ? (int64_t)to->st_uid : -1,
+        .gid = which & FUSE_SET_ATTR_GID ? (int64_t)to->st_gid : -1,
+        .modified = which & FUSE_SET_ATTR_MTIME_NOW ? clock_file_time()
+                    : which & FUSE_SET_ATTR_MTIME   ? nanoseconds_of(to->st_mtim)
+                                                    : -1};
+    struct entry entry;
+    reply_attributes(request, node, tree_change(tree_of(request), node, &change, &entry), &entry);
+}
+
+static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
+{
+    struct caller caller = caller_of(request);
+    struct entry entry;
+    int error = tree_mkdir(tree_of(request), &caller, parent, name, mode, &entry);
+    reply_entry(request, parent, name, error, &entry);
+}
+
+static int create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode, int flags,
+                  struct entry *entry, struct handle **handle)
+{
+    struct session *session = session_of(request);
+    struct caller caller = caller_of(request);
+    int error = tree_create(session->tree, &caller, parent, name, mode, flags, entry, handle);
+    /* With an offset below zero this drops only attributes, and takes no lock that a request holds.
+     */
+    if (!error && session->is_shared && handle_style(*handle) == HANDLE_VERB)
+        fuse_lowlevel_notify_inval_inode(session->fuse, parent, -1, 0);
+    return error;
+}
+
+static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *file)
+{
+    struct entry entry;
+    struct handle *handle;
+    int error = create(request, parent, name, mode, file->flags, &entry, &handle);
+    if (error) {
+        reply_error(request, parent, name, error);
+        return;
+    }
+    struct fuse_entry_param parameters = parameters_of(&entry);
+    describe_handle(handle, file);
+    if (fuse_reply_create(request, &parameters, file) == -ENOENT)
+        handle_close(handle);
+}
+
+static int refuse_special_file(void)
+{
+    return refuse(EPERM, "there are no links, pipes or devices here; write or copy a plain file");
+}
+
+static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                     dev_t device)
+{
+    (void)device;
+    struct entry entry;
+    struct handle *handle;
+    int error = S_ISREG(mode) ? create(request, parent, name, mode, O_RDONLY, &entry, &handle)
+                              : refuse_special_file();
+    if (!error)
+        handle_close(handle);
+    reply_entry(request, parent, name, error, &entry);
+}
+
+static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
+{
+    (void)target;
+    reply_error(request, parent, name, refuse_special_file());
+}
+
+static void on_link(fuse_req_t request, fuse_ino_t node, fuse_ino_t parent, const char *name)
+{
+    (void)node;
+    reply_error(request, parent, name, refuse_special_file());
+}
+
+static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    reply_error(request, parent, name, tree_unlink(tree_of(request), parent, name));
+}
+
+static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    struct caller caller = caller_of(request);
+    reply_error(request, parent, name, tree_rmdir(tree_of(request), &caller, parent, name));
+}
+
+/* The kernel itself sees to RENAME_NOREPLACE, and a commit never replaces anything. */
+static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
+                      fuse_ino_t new_parent, const char *new_name, unsigned flags)
+{
+    struct caller caller = caller_of(request);
+    int error = flags & ~RENAME_NOREPLACE
+                    ? refuse(EINVAL, "names cannot be exchanged; rename one at a time")
+                    : tree_rename(tree_of(request), &caller, parent, name, new_parent, new_name);
+    reply_error(request, parent, name, error);
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+    struct caller caller = caller_of(request);
+    struct handle *handle = NULL;
+    int error = tree_open(tree_of(request), &caller, node, file->flags, &handle);
+    if (!error)
+        describe_handle(handle, file);
+    reply_open(request, node, error, handle, file);
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
+                    struct fuse_file_info *file)
+{
+    struct handle *handle = handle_of(file);
+    char *bytes = worker_buffer(size);
+    ssize_t got = bytes ? handle_read(handle, offset, size, bytes) : out_of_memory();
+    if (got >= 0)
+        fuse_reply_buf(request, bytes, got);
+    else if (got == -EAGAIN && handle_style(handle) == HANDLE_STREAM && !(file->flags & O_NONBLOCK))
+        waiting_room_add(session_of(request)->waiting_room, request, node, handle, size);
+    else
+        reply_error(request, node, NULL, got);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t node, const char *bytes, size_t size,
+                     off_t offset, struct fuse_file_info *file)
+{
+    int error = handle_write(handle_of(file), offset, bytes, size);
+    if (error)
+        reply_error(request, node, NULL, error);
+    else
+        fuse_reply_write(request, size);
+}
+
+static void on_fallocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t size,
+                         struct fuse_file_info *file)
+{
+    reply_error(request, node, NULL,
+                mode ? -EOPNOTSUPP : handle_extend(handle_of(file), offset + size));
+}
+
+static void on_flush(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+    reply_error(request, node, NULL, handle_flush(handle_of(file)));
+}
+
+/* Nothing in an attempt outlives a crash but by a commit or a checkpoint, which do their own syncs.
+ */
+static void on_fsync(fuse_req_t request, fuse_ino_t node, int data_only,
+                     struct fuse_file_info *file)
+{
+    (void)data_only;
+    on_flush(request, node, file);
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+    (void)node;
+    handle_close(handle_of(file));
+    fuse_reply_err(request, 0);
+}
+
+static void on_opendir(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+    struct handle *handle = NULL;
+    int error = tree_open_folder(tree_of(request), node, &handle);
+    file->fh = (uintptr_t)handle;
+    reply_open(request, node, error, handle, file);
+}
+
+static int next_listed(struct handle *handle, off_t place, struct listed *listed)
+{
+    if (place >= DOT_ENTRIES)
+        return handle_list(handle, place - DOT_ENTRIES, listed);
+    *listed = (struct listed){.name = {'.', place ? '.' : '\0'}, .is_folder = true};
+    return 1;
+}
+
+static void list(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
+                 struct handle *handle, bool with_entries)
+{
+    char *bytes = worker_buffer(size);
+    struct listed listed;
+    size_t filled = 0;
+    int more = bytes ? 1 : out_of_memory();
+    while (more > 0 && (more = next_listed(handle, place++, &listed)) > 0) {
+        struct entry entry;
+        struct fuse_entry_param found = {
+            .attr = {.st_ino = UNKNOWN_INODE, .st_mode = listed.is_folder ? S_IFDIR : S_IFREG}};
+        if (with_entries && listed.is_worth_lookup &&
+            !tree_lookup_listed(tree_of(request), node, listed.name, &entry))
+            found = parameters_of(&entry);
+        char *at = bytes + filled;
+        size_t room = size - filled;
+        size_t needed = with_entries
+                            ? fuse_add_direntry_plus(request, at, room, listed.name, &found, place)
+                            : fuse_add_direntry(request, at, room, listed.name, &found.attr, place);
+        if (needed > room)
+            break;
+        filled += needed;
+    }
+    if (more < 0)
+        reply_error(request, node, NULL, more);
+    else
+        fuse_reply_buf(request, bytes, filled);
+}
+
+static void on_readdir(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
+                       struct fuse_file_info *file)
+{
+    list(request, node, size, place, handle_of(file), false);
+}
+
+static void on_readdirplus(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
+                           struct fuse_file_info *file)
+{
+    list(request, node, size, place, handle_of(file), true);
+}
+
+static void on_statfs(fuse_req_t request, fuse_ino_t node)
+{
+    struct statvfs space;
+    int error = tree_space(tree_of(request), &space);
+    if (error)
+        reply_error(request, node, NULL, error);
+    else
+        fuse_reply_statfs(request, &space);
+}
+
+const struct fuse_lowlevel_ops operations = {
+    .init = on_init,
+    .lookup = on_lookup,
+    .forget = on_forget,
+    .forget_multi = on_forget_multi,
+    .getattr = on_getattr,
+    .setattr = on_setattr,
+    .access = on_access,
+    .mkdir = on_mkdir,
+    .mknod = on_mknod,
+    .create = on_create,
+    .symlink = on_symlink,
+    .link = on_link,
+    .unlink = on_unlink,
+    .rmdir = on_rmdir,
+    .rename = on_rename,
+    .open = on_open,
+    .read = on_read,
+    .write = on_write,
+    .fallocate = on_fallocate,
+    .flush = on_flush,
+    .fsync = on_fsync,
+    .release = on_release,
+    .opendir = on_opendir,
+    .readdir = on_readdir,
+    .readdirplus = on_readdirplus,
+    .releasedir = on_release,
+    .statfs = on_statfs,
+};

@@ -1,0 +1,137 @@
+#include "fs/fuse/server.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+#include "fs/base/logger.h"
+#include "fs/fuse/session.h"
+
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    return signals;
+}
+
+void server_block_signals(void)
+{
+    sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+/* While mounting, libfuse's words are part of our error; afterwards they go to the log. */
+static _Thread_local struct buffer *gathered_words;
+
+__attribute__((format(printf, 2, 0))) static void
+hear_libfuse(enum fuse_log_level level, const char *format, va_list arguments)
+{
+    char text[512];
+    vsnprintf(text, sizeof text, format, arguments);
+    text[strcspn(text, "\n")] = '\0';
+    if (gathered_words)
+        buffer_printf(gathered_words, "%s", text);
+    else
+        logger_write(level == FUSE_LOG_DEBUG ? LOG_INFO : LOG_WARNING, "%s", text);
+}
+
+static int new_session(struct session *session, struct catalog *catalog,
+                       const struct server_options *options)
+{
+    AUTO_BUFFER source = {0};
+    AUTO_FREE char *ours = NULL;
+    struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
+    /* The kernel's own checks cost a request for every file that is created, so they are on only
+     * when there is more than one user. */
+    if (!buffer_printf(&source, "fsname=%s", catalog->path) &&
+        !fuse_opt_add_opt_escaped(&ours, source.data) &&
+        !fuse_opt_add_opt(&ours, "subtype=shufflefs") &&
+        (!options->is_shared || !fuse_opt_add_opt(&ours, "default_permissions")) &&
+        (!catalog->read_only || !fuse_opt_add_opt(&ours, "ro")) &&
+        (!*options->fuse_options || !fuse_opt_add_opt(&ours, options->fuse_options)) &&
+        !fuse_opt_add_arg(&arguments, "shufflefs") && !fuse_opt_add_arg(&arguments, "-o") &&
+        !fuse_opt_add_arg(&arguments, ours))
+        session->fuse = fuse_session_new(&arguments, &operations, sizeof operations, session);
+    fuse_opt_free_args(&arguments);
+    if (session->fuse)
+        return 0;
+    return gathered_words->size
+               ? refuse(EINVAL, "%s; see shufflefs mount --help", gathered_words->data)
+               : out_of_memory();
+}
+
+static int mount_session(struct session *session, struct catalog *catalog,
+                         const struct server_options *options)
+{
+    AUTO_BUFFER words = {0};
+    gathered_words = &words;
+    fuse_set_log_func(hear_libfuse);
+    int error = new_session(session, catalog, options);
+    if (!error && fuse_session_mount(session->fuse, options->mountpoint) != 0) {
+        if (access("/dev/fuse", R_OK | W_OK) < 0)
+            error = refuse(ENODEV,
+                           "FUSE is not available: /dev/fuse: %s; load the fuse module, or "
+                           "give the container that device",
+                           strerror(errno));
+        else
+            error = refuse(EIO,
+                           "FUSE refused the mount (%s); check the mount point, and that "
+                           "fuse3 is installed",
+                           words.size ? words.data : "see above");
+    }
+    gathered_words = NULL;
+    return error;
+}
+
+static int serve(struct session *session, const struct server_options *options)
+{
+    struct workers *workers = workers_start(session);
+    if (!workers)
+        return refuse(EAGAIN, "cannot start a thread; raise the limit on processes");
+    TEMP_FAILURE_RETRY(sem_wait(&session->started));
+    options->on_ready(options->context);
+    /* A worker that finds the mount gone sends SIGTERM too. */
+    sigset_t signals = stop_signals();
+    int received;
+    sigwait(&signals, &received);
+    workers_stop(workers);
+    return 0;
+}
+
+/* Another mount namespace can keep the connection alive after ours was unmounted. libfuse would
+ * then unmount whatever is at the mount point now. */
+static void unmount(struct session *session, const struct server_options *options)
+{
+    struct pollfd connection = {.fd = fuse_session_fd(session->fuse)};
+    if (poll(&connection, 1, 0) == 1 || options->is_mounted(options->context))
+        fuse_session_unmount(session->fuse);
+}
+
+int server_run(struct catalog *catalog, const struct server_options *options)
+{
+    struct session session = {.tree = tree_new(catalog, options->is_shared),
+                              .is_shared = options->is_shared,
+                              .waiting_room = waiting_room_open(catalog)};
+    sem_init(&session.started, 0, 0);
+    int error = session.tree && session.waiting_room ? mount_session(&session, catalog, options)
+                                                     : out_of_memory();
+    bool is_mounted = !error;
+    if (is_mounted)
+        error = serve(&session, options);
+    waiting_room_close(session.waiting_room);
+    if (is_mounted)
+        unmount(&session, options);
+    if (session.fuse)
+        fuse_session_destroy(session.fuse);
+    tree_free(session.tree);
+    return error;
+}

@@ -1,0 +1,21 @@
+/* Serving a store through the kernel. This folder is the only code that includes libfuse. */
+#pragma once
+
+#include "fs/shuffle/catalog.h"
+
+struct server_options {
+    const char *mountpoint;
+    const char *fuse_options; /* comma-separated, or "" */
+    bool is_shared;           /* allow_other or allow_root is among them */
+    /* Called once the mount serves. */
+    void (*on_ready)(void *context);
+    /* Whether the mount point still has this mount on it. */
+    bool (*is_mounted)(void *context);
+    void *context;
+};
+
+/* Call this before any thread starts: the signals that stop the server wait for it. */
+void server_block_signals(void);
+/* Mounts, and serves until it is unmounted or gets SIGTERM, SIGINT or SIGHUP. Requests under way
+ * are then finished, and the mount is removed. */
+int server_run(struct catalog *catalog, const struct server_options *options);

@@ -1,0 +1,35 @@
+/* What the files of fuse/ share. */
+#pragma once
+
+#define FUSE_USE_VERSION 312
+#include <fuse_lowlevel.h>
+#include <semaphore.h>
+
+#include "fs/tree/tree.h"
+
+struct session {
+    struct tree *tree;
+    struct fuse_session *fuse;
+    bool is_shared;
+    sem_t started;
+    struct waiting_room *waiting_room;
+};
+
+extern const struct fuse_lowlevel_ops operations;
+
+/* Replies with an error, and records it in .errors if it came with a sentence. */
+void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error);
+
+/* The threads that read and answer requests. */
+struct workers *workers_start(struct session *session);
+/* Lets each finish its request. */
+void workers_stop(struct workers *workers);
+/* This thread's room for a reply of `size` bytes, or NULL. */
+char *worker_buffer(size_t size);
+
+/* Reads of .wait that have no answer yet. One thread serves them all. */
+struct waiting_room *waiting_room_open(struct catalog *catalog);
+void waiting_room_add(struct waiting_room *room, fuse_req_t request, fuse_ino_t node,
+                      struct handle *handle, size_t size);
+/* Fails the reads that are still there. */
+void waiting_room_close(struct waiting_room *room);
