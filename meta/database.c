@@ -158,7 +158,7 @@ int meta_check(struct meta *meta)
     HOLD(&meta->lock);
     int64_t faults;
     int error = database_number(
-        meta, "SELECT count(*) FROM pragma_quick_check WHERE quick_check != 'ok'", &faults);
+        meta, "SELECT count(*) FROM pragma_integrity_check WHERE integrity_check != 'ok'", &faults);
     if (!error && faults)
         return refuse(EIO, "meta.db is damaged (SQLite's own check fails); restore it, or start a "
                            "new store");

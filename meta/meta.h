@@ -102,7 +102,7 @@ void meta_drop_slices(struct meta *meta, int64_t attempt, int64_t from);
 void meta_drop_orphan_slices(struct meta *meta);
 void meta_put_map(struct meta *meta, const struct map_row *row);
 void meta_drop_map(struct meta *meta, int64_t folder, int64_t number);
-/* `sizes` is a JSON object keyed by partition. */
+/* `sizes` is a JSON object keyed by partition: each size, or [size, stored size]. */
 void meta_put_blocks(struct meta *meta, int64_t log, const char *sizes);
 void meta_drop_blocks(struct meta *meta, int64_t log);
 void meta_remove_block(struct meta *meta, int64_t log, struct block_row block);

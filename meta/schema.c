@@ -11,6 +11,8 @@ const int32_t schema_application_id = 0x53687566; /* "Shuf" */
 /* Columns come in the order of their row's struct. `seal` is a hash of the others: SQLite does not
  * notice a changed value, and a changed map number would be a wrong answer. */
 #define OWNER "uid, gid, mode, modified"
+#define BLOCK_SIZE                                                                                 \
+    "CASE block.type WHEN 'array' THEN json_extract(block.value, '$[0]') ELSE block.value END"
 static const char schema[] =
     "PRAGMA application_id = 0x53687566;"
     "PRAGMA user_version = 1;"
@@ -37,8 +39,9 @@ static const char schema[] =
     "  CASE WHEN maps.name IS NULL THEN folder.name END,"
     "  CASE WHEN maps.name IS NULL THEN maps.number END,"
     "  coalesce(maps.name, CAST(block.key AS INTEGER)),"
-    "  block.value,"
-    "  CAST(round(1.0 * block.value * maps.stored_bytes / max(maps.bytes, 1)) AS INTEGER)"
+    "  " BLOCK_SIZE ","
+    "  CASE block.type WHEN 'array' THEN json_extract(block.value, '$[1]') ELSE"
+    "   CAST(round(1.0 * block.value * maps.stored_bytes / max(maps.bytes, 1)) AS INTEGER) END"
     " FROM folders app"
     " JOIN folders folder ON folder.parent = app.id"
     " JOIN maps ON maps.folder = folder.id"
@@ -233,17 +236,24 @@ void meta_remove_block(struct meta *meta, int64_t log, struct block_row block)
 
 #define SOME_MAPS(column) "(SELECT " column " FROM maps WHERE folder = ?1 ORDER BY number LIMIT 32)"
 
+/* The seals do not cover the indexes, so what those say is checked against the rows themselves. */
+static int find_released(struct meta *meta, int64_t *folder)
+{
+    /* A released application goes after its folders. */
+    return database_number(meta,
+                           "SELECT folder.id FROM folders folder NOT INDEXED"
+                           " LEFT JOIN folders parent NOT INDEXED ON parent.id = folder.parent"
+                           " WHERE (folder.released OR parent.released) AND folder.id = ("
+                           "  SELECT coalesce((SELECT id FROM folders WHERE parent = +top.id), id)"
+                           "  FROM folders top WHERE released LIMIT 1)",
+                           folder);
+}
+
 int meta_purge_some(struct meta *meta)
 {
     int64_t folder = 0;
     meta_begin(meta);
-    /* A released application goes after its folders. */
-    if (!meta->error)
-        meta->error =
-            database_number(meta,
-                            "SELECT coalesce((SELECT id FROM folders WHERE parent = +top.id),"
-                            " id) FROM folders top WHERE released LIMIT 1",
-                            &folder);
+    meta->error = meta->error ?: find_released(meta, &folder);
     if (folder) {
         database_run(meta, "DELETE FROM block_sizes WHERE log IN " SOME_MAPS("log"), folder, 0);
         database_run(meta, "DELETE FROM removed_blocks WHERE log IN " SOME_MAPS("log"), folder, 0);
@@ -294,6 +304,7 @@ int meta_each_slice(struct meta *meta, int64_t attempt, meta_visitor *visit, voi
 
 int meta_each_block(struct meta *meta, int64_t log, meta_visitor *visit, void *context)
 {
-    return each_row(meta, "SELECT key, value FROM block_sizes, json_each(sizes) WHERE log = ?", log,
-                    "ii", visit, context);
+    return each_row(
+        meta, "SELECT key, " BLOCK_SIZE " FROM block_sizes, json_each(sizes) block WHERE log = ?",
+        log, "ii", visit, context);
 }

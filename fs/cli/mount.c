@@ -95,8 +95,9 @@ static int prepare_store(struct daemon *daemon, const char *path)
         return error;
     if (is_within(daemon->store, daemon->mountpoint) ||
         is_within(daemon->mountpoint, daemon->store))
-        return refuse(EINVAL, "the store and the mount point lie one inside the other; keep them "
-                              "apart");
+        return refuse(
+            EINVAL, "the store %s and the mount point %s lie one inside the other; keep them apart",
+            daemon->store, daemon->mountpoint);
     store->path = daemon->store;
     store->create = true;
     store->patience = mount_table_has_store(daemon->store) ? 0 : CLOSING_SECONDS;

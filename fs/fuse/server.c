@@ -103,6 +103,8 @@ static int serve(struct session *session, const struct server_options *options)
     sigset_t signals = stop_signals();
     int received;
     sigwait(&signals, &received);
+    if (!session->is_disconnected)
+        tree_finish_verbs(session->tree);
     workers_stop(workers);
     return 0;
 }

@@ -11,6 +11,7 @@ struct session {
     struct tree *tree;
     struct fuse_session *fuse;
     bool is_shared;
+    _Atomic bool is_disconnected;
     sem_t started;
     struct waiting_room *waiting_room;
 };

@@ -121,6 +121,7 @@ static void *work(void *context)
         if (size == -EINTR || size == -EAGAIN || size == -ENOMEM)
             continue;
         if (size <= 0) {
+            session->is_disconnected = true;
             sem_post(&session->started);
             kill(getpid(), SIGTERM);
             break;

@@ -44,6 +44,9 @@ int lines_finish(struct lines *lines)
     if (!lines->partial.size)
         return 0;
     char *line = lines->partial.data;
+    if (memchr(line, '\0', lines->partial.size))
+        return blame_line(lines, refuse(EINVAL, "it holds a NUL byte, as UTF-16 and binary files "
+                                                "do; save it as UTF-8 text"));
     if (line[0] == byte_order_mark[0] && !strncmp(line, byte_order_mark, strlen(byte_order_mark)))
         line += strlen(byte_order_mark);
     line = lines_trim(line);
@@ -56,11 +59,8 @@ int lines_feed(struct lines *lines, const char *bytes, size_t size)
 {
     for (const char *end = bytes + size; bytes < end;) {
         const char *stop = bytes;
-        while (stop < end && *stop != '\n' && *stop != '\r' && *stop)
+        while (stop < end && *stop != '\n' && *stop != '\r')
             stop++;
-        if (stop < end && !*stop)
-            return blame_line(lines, refuse(EINVAL, "it holds a NUL byte, as UTF-16 and binary "
-                                                    "files do; save it as UTF-8 text"));
         if (lines->partial.size + (stop - bytes) > CONTROL_LINE_MAX)
             return blame_line(lines,
                               refuse(EINVAL, "it is longer than %d bytes; write one entry a line",

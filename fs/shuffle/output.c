@@ -15,11 +15,17 @@
 /* Spreadsheets and other programs put these between two fields. */
 #define SEPARATORS " \t,;"
 
+struct known_sums {
+    uint32_t values[CHECKSUM_COUNT];
+    bool is_known[CHECKSUM_COUNT];
+};
+
 struct gathering {
     struct output *output;
     uint64_t partition_limit;
     bool has_extension;
     uint64_t data_size, data_used;
+    struct known_sums *sums; /* by a block's first run, so that a repeated line costs nothing */
 };
 
 static int check_range(const struct gathering *gathering, const char *name, uint64_t partition)
@@ -204,6 +210,28 @@ static bool parse_checksum(char *text, struct given_checksum *given)
            value <= UINT32_MAX;
 }
 
+static int sum_block(struct gathering *gathering, uint32_t partition, enum checksum algorithm,
+                     uint32_t *sum)
+{
+    struct output *output = gathering->output;
+    const struct run *run = first_run(output, partition);
+    *sum = checksum_of_nothing(algorithm);
+    if (!run)
+        return 0;
+    struct known_sums *known = &gathering->sums[run - BUFFER_ITEMS(&output->runs, struct run)];
+    if (known->is_known[algorithm]) {
+        *sum = known->values[algorithm];
+        return 0;
+    }
+    int error = 0;
+    for (const struct run *end = output_block_end(output, run); run != end && !error; run++)
+        error = file_checksum(output_file(output, run), &output->cursor, run->offset, run->size,
+                              algorithm, sum);
+    known->values[algorithm] = *sum;
+    known->is_known[algorithm] = true;
+    return error;
+}
+
 static int check_checksum_line(void *context, char *line)
 {
     struct gathering *gathering = context;
@@ -217,18 +245,28 @@ static int check_checksum_line(void *context, char *line)
     if (!name_is_partition(line, &partition, &extension) || !parse_checksum(text, &given))
         return refuse(EINVAL, "it is not PARTITION ALGORITHM:HEX; use crc32c, crc32 or adler32, "
                               "and start any title with #");
-    int error = check_range(gathering, line, partition);
+    uint32_t sum = 0;
     given.partition = partition;
-    uint32_t sum = checksum_of_nothing(given.algorithm);
-    const struct run *run = error ? NULL : first_run(output, partition);
-    for (const struct run *end = run ? output_block_end(output, run) : NULL; run != end && !error;
-         run++)
-        error = file_checksum(output_file(output, run), &output->cursor, run->offset, run->size,
-                              given.algorithm, &sum);
+    int error = check_range(gathering, line, partition)
+                    ?: sum_block(gathering, partition, given.algorithm, &sum);
     if (!error && sum != given.value)
         return refuse(EBADMSG, "partition %u has %s %08x, not %08x; write it again",
                       given.partition, checksum_names[given.algorithm], sum, given.value);
     return error ?: buffer_append(&output->checksums, &given, sizeof given);
+}
+
+static int gather_checksums(struct gathering *gathering)
+{
+    struct output *output = gathering->output;
+    struct file *file = file_named(output->attempt, ".checksums");
+    if (!file)
+        return 0;
+    AUTO_FREE struct known_sums *sums =
+        calloc(BUFFER_COUNT(&output->runs, struct run) + 1, sizeof *sums);
+    gathering->sums = sums;
+    int error = sums ? each_line(gathering, file, check_checksum_line) : out_of_memory();
+    output->row.checksums = BUFFER_COUNT(&output->checksums, struct given_checksum);
+    return error;
 }
 
 static int gather_header(struct output *output)
@@ -321,11 +359,7 @@ int output_gather(struct output *output, struct attempt *attempt)
     struct gathering gathering = {.output = output, .partition_limit = partition_limit(attempt)};
     bool declares = attempt->partitions != UNSET || attempt->settings.partitions != UNSET;
     output->row.partitions = attempt->slot && declares ? gathering.partition_limit : 0;
-    struct file *checksums = file_named(attempt, ".checksums");
-    int error = gather_runs(&gathering) ?: gather_header(output) ?:
-                checksums ? each_line(&gathering, checksums, check_checksum_line) : 0;
-    output->row.checksums = BUFFER_COUNT(&output->checksums, struct given_checksum);
-    return error ?: compute_digest(output);
+    return gather_runs(&gathering) ?: gather_header(output) ?: gather_checksums(&gathering) ?: compute_digest(output);
 }
 
 void output_free(struct output *output)

@@ -8,13 +8,19 @@
 
 enum { TOLERATED_WASTE = 64 * 1024 };
 
+/* Some of a block's bytes, in the log. */
+struct stretch {
+    uint64_t block, at, size;
+};
+
 struct sealing {
     struct output *output;
     struct log *log;
     bool copies;
     struct buffer runs; /* struct block_run, of the block in hand */
     struct buffer index;
-    uint64_t size; /* of the block in hand */
+    struct buffer stretches; /* struct stretch, if the log is compressed */
+    uint64_t size;           /* of the block in hand */
 };
 
 static int count_stored(void *total, uint64_t at, uint64_t size)
@@ -56,6 +62,10 @@ static int add_piece(void *context, uint64_t at, uint64_t size)
         if (error)
             return error;
     }
+    if (sealing->log->compression && at != IN_HOLE)
+        buffer_append(&sealing->stretches,
+                      &(struct stretch){BUFFER_COUNT(&sealing->index, struct block), at, size},
+                      sizeof(struct stretch));
     sealing->size += size;
     size_t count = BUFFER_COUNT(&sealing->runs, struct block_run);
     if (count) {
@@ -133,18 +143,31 @@ static int write_index(struct sealing *sealing)
     const struct buffer *parts[] = {&sealing->index, &output->checksums, &output->header};
     for (int i = 0; i < 3 && !error; i++)
         error = log_append(log, buffer_text(parts[i]), parts[i]->size);
-    return error ?: log_seal(log);
+    return error ?: buffer_status(&sealing->stretches) ?: log_finish(log);
 }
 
-static int format_sizes(const struct buffer *index, struct buffer *sizes)
+/* Blocks compress unequally, so in a compressed map each has [size, stored size]. */
+static int format_sizes(const struct sealing *sealing, struct buffer *sizes)
 {
+    const struct stretch *stretches = BUFFER_ITEMS(&sealing->stretches, struct stretch);
+    size_t next = 0, number = 0, count = BUFFER_COUNT(&sealing->stretches, struct stretch);
+    bool is_compressed = sealing->log->compression;
     buffer_append(sizes, "{", 1);
-    BUFFER_FOREACH(const struct block, block, index) {
+    BUFFER_FOREACH(const struct block, block, &sealing->index) {
         bool is_first = sizes->size == 1;
         buffer_append(sizes, is_first ? "\"" : ",\"", is_first ? 1 : 2);
         text_append_number(sizes, block->partition);
-        buffer_append(sizes, "\":", 2);
+        buffer_append(sizes, "\":[", is_compressed ? 3 : 2);
         text_append_number(sizes, block->size);
+        if (!is_compressed)
+            continue;
+        double stored = 0;
+        for (; next < count && stretches[next].block == number; next++)
+            stored += log_share(sealing->log, stretches[next].at, stretches[next].size);
+        number++;
+        buffer_append(sizes, ",", 1);
+        text_append_number(sizes, (uint64_t)stored + (stored > 0));
+        buffer_append(sizes, "]", 1);
     }
     return buffer_append(sizes, "}", 1);
 }
@@ -159,7 +182,8 @@ int output_seal(struct output *output, struct log **sealed, struct buffer *sizes
     if (!log)
         return out_of_memory();
     log->durable = own->durable;
-    int error = write_index(&sealing) ?: format_sizes(&sealing.index, sizes);
+    int error = write_index(&sealing) ?: format_sizes(&sealing, sizes) ?: log_seal(log);
+    buffer_free(&sealing.stretches);
     buffer_free(&sealing.runs);
     buffer_free(&sealing.index);
     output->row.log = log->file.id;

@@ -69,6 +69,21 @@ uint64_t log_footprint(const struct log *log)
     return log->written.stored + log->tail.size + frame_table_size(log, log->written.size);
 }
 
+static double stored_offset(const struct log *log, uint64_t at)
+{
+    uint64_t number = at / CODED_FRAME_SIZE, start = number * CODED_FRAME_SIZE;
+    if (at >= log->written.size)
+        return (double)log->written.stored;
+    const struct coded_entry *entry = BUFFER_ITEMS(&log->table, struct coded_entry) + number;
+    uint64_t plain_size = MIN(log->written.size - start, CODED_FRAME_SIZE);
+    return (double)entry->offset + (double)(entry->size * (at - start)) / (double)plain_size;
+}
+
+double log_share(const struct log *log, uint64_t at, uint64_t size)
+{
+    return stored_offset(log, at + size) - stored_offset(log, at);
+}
+
 /* Writes after the last frame. */
 static int write_out(struct log *log, struct iovec *parts, int count)
 {
@@ -189,11 +204,14 @@ int log_cut(struct log *log)
     return error;
 }
 
+int log_finish(struct log *log)
+{
+    return write_frames(log, NULL, 0);
+}
+
 int log_seal(struct log *log)
 {
-    int error = write_frames(log, NULL, 0);
-    if (!error)
-        error = write_out(log, &(struct iovec){log->table.data, log->table.size}, 1);
+    int error = write_out(log, &(struct iovec){log->table.data, log->table.size}, 1);
     if (error)
         return error;
     log->table_checksum = frame_checksum(0, log->table.data, log->table.size);

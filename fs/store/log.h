@@ -49,10 +49,16 @@ static inline uint64_t log_size(const struct log *log)
 /* What it takes on the disk, or will. */
 uint64_t log_footprint(const struct log *log);
 
+/* What a range of a compressed log takes on the disk, counting frames in proportion. It must have
+ * been finished, and not yet sealed. */
+double log_share(const struct log *log, uint64_t at, uint64_t size);
+
 /* After a failure of any of these, only log_reset makes the log usable again. */
 int log_append(struct log *log, const void *bytes, size_t size);
 /* Ends the current frame early, so that everything appended is in the file. */
 int log_cut(struct log *log);
+/* The same for the last frame; only the seal may follow. */
+int log_finish(struct log *log);
 int log_seal(struct log *log);
 int log_sync(struct log *log);
 

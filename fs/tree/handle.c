@@ -15,6 +15,7 @@
 struct handle {
     struct place place;
     int flags;
+    bool is_verb;
     bool is_use; /* it keeps its application and attempt from being idle */
     /* What it has open, if anything: */
     struct file *file;
@@ -70,9 +71,11 @@ int handle_open_file(struct tree *tree, struct file *file, int flags, struct han
 int handle_open_verb(struct tree *tree, struct handle **opened)
 {
     int error = new_handle(tree, O_WRONLY, opened);
-    if (!error)
-        (*opened)->place.kind = PLACE_VERB;
-    return error;
+    if (error)
+        return error;
+    (*opened)->is_verb = true;
+    tree->open_verbs++;
+    return 0;
 }
 
 static bool wants_change(const struct handle *handle)
@@ -145,7 +148,7 @@ int tree_open_folder(struct tree *tree, node_id node, struct handle **opened)
 
 enum handle_style handle_style(const struct handle *handle)
 {
-    if (handle->place.kind == PLACE_VERB)
+    if (handle->is_verb)
         return HANDLE_VERB;
     if (handle->waiter)
         return HANDLE_STREAM;
@@ -192,7 +195,7 @@ int handle_write(struct handle *handle, uint64_t offset, const char *bytes, size
     if (handle->config)
         return config_writer_write(handle->config, bytes, size);
     if (!handle->file)
-        return handle->place.kind == PLACE_VERB ? 0 : -EBADF;
+        return handle->is_verb ? 0 : -EBADF;
     HOLD(&attempt_of(handle->file)->lock);
     return file_write(handle->file, offset, bytes, size);
 }
@@ -248,6 +251,7 @@ void handle_close(struct handle *handle)
     if (handle->listing)
         listing_free(handle->listing);
     free(handle->listing);
+    handle->place.tree->open_verbs -= handle->is_verb;
     view_close(handle->view);
     config_writer_close(handle->config);
     place_drop(&handle->place);

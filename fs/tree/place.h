@@ -26,6 +26,8 @@ struct tree {
     struct catalog *catalog;
     bool is_shared;
     _Atomic uint64_t verbs;
+    _Atomic int acting_verbs, open_verbs;
+    _Atomic bool is_stopping;
     struct generated_table generated;
     pthread_mutex_t handles_lock; /* a leaf */
     LIST_HEAD(, handle) handles;

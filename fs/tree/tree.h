@@ -29,6 +29,9 @@ struct handle;
 
 /* `is_shared`: other users can get here, and the kernel checks modes along each path. */
 struct tree *tree_new(struct catalog *catalog, bool is_shared);
+/* Refuses further commits and other verbs, and waits for those under way to be answered and closed:
+ * a program whose close fails would take its commit for failed. */
+void tree_finish_verbs(struct tree *tree);
 /* Closes the handles that are still open. */
 void tree_free(struct tree *tree);
 

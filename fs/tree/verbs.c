@@ -10,6 +10,8 @@
 /* The kernel starts counting when the reply arrives, and in whole ticks. */
 #define CACHE_MARGIN (NANOSECONDS / 50)
 
+enum { CLOSE_POLLS = 2000, POLL_MICROSECONDS = 1000 };
+
 static int act_on_attempt(struct attempt *attempt, enum verb verb)
 {
     switch (verb) {
@@ -87,8 +89,19 @@ int verb_create(const struct place *folder, enum verb verb, const struct caller 
     int error = handle_open_verb(folder->tree, handle);
     if (error)
         return error;
-    if ((error = act(folder, verb, caller)))
+    struct tree *tree = folder->tree;
+    tree->acting_verbs++;
+    error = tree->is_stopping ? -ENOTCONN : act(folder, verb, caller);
+    tree->acting_verbs--;
+    if (error)
         handle_close(*handle);
-    entry_for_verb(FIRST_VERB_NODE + folder->tree->verbs++, entry);
+    entry_for_verb(FIRST_VERB_NODE + tree->verbs++, entry);
     return error;
+}
+
+void tree_finish_verbs(struct tree *tree)
+{
+    tree->is_stopping = true;
+    for (int polls = 0; tree->open_verbs && polls < CLOSE_POLLS; polls += !tree->acting_verbs)
+        usleep(POLL_MICROSECONDS);
 }
