@@ -96,7 +96,9 @@ class Expected:
         self.apps[app].executors.remove(executor)
         for shuffle in self.apps[app].shuffles.values():
             shuffle.maps = {n: m for n, m in shuffle.maps.items() if m.executor != executor}
-            shuffle.attempts = {k: a for k, a in shuffle.attempts.items() if a.executor != executor}
+            for attempt in shuffle.attempts.values():
+                if attempt.executor == executor:
+                    attempt.failure = attempt.failure or ECANCELED
 
     # Attempts
 
@@ -170,7 +172,7 @@ class Expected:
 
     def commit(self, at, key, _way):
         self._attempt(at, key)
-        self._shuffle(at).commit(*key)
+        self._shuffle(at).commit(*key, self.apps[at[0]].executors)
 
     # Committed maps
 
@@ -178,7 +180,7 @@ class Expected:
         shuffle = self._shuffle(at)
         committed = existing(shuffle.maps, number)
         partition = int(name.partition(".")[0])
-        if name != f"{partition}{shuffle.extension or ''}":
+        if name != f"{partition}{shuffle.extension}":
             raise Refused(ENOENT)
         if partition in committed.removed:
             raise Refused(ENOENT, ENODATA)
@@ -235,7 +237,7 @@ class Expected:
         shuffle.select(0, 100, ())
         written = sorted({p for each in shuffle.maps.values() for p in each.blocks})
         listed = range(shuffle.settings.get("partitions", 0)) or written
-        return {f"{p}{shuffle.extension or ''}": self.reduce(at, p, p, ()) for p in listed}
+        return {f"{p}{shuffle.extension}": self.reduce(at, p, p, ()) for p in listed}
 
     def announced(self, at):
         shuffle = self._shuffle(at)

@@ -37,6 +37,7 @@ class Map:
     executor: str | None
     partitions: int | None
     blocks: dict
+    header: bytes
     removed: set = fresh(set)
 
     def present(self):
@@ -98,8 +99,11 @@ class Shuffle:
     maps: dict = fresh(dict)
     attempted: set = fresh(set)
     first_blocks: dict = fresh(dict)  # What each map held when the shuffle became complete.
-    extension: str | None = None
-    header: bytes = b""
+    extension: str = ""  # That of the last commit; it binds others only while such a map remains.
+
+    @property
+    def header(self):
+        return max((each.header for each in self.maps.values()), default=b"")
 
     def complete(self):
         return len(self.maps) == self.settings.get("maps")
@@ -108,7 +112,7 @@ class Shuffle:
         if self.complete() and not self.first_blocks:
             self.first_blocks = {n: non_empty(each.blocks) for n, each in self.maps.items()}
 
-    def commit(self, number, tag):
+    def commit(self, number, tag, executors):
         attempt = self.attempts[number, tag]
         if attempt.failure:
             raise Refused(attempt.failure, *([EEXIST] if number in self.maps else []))
@@ -118,21 +122,21 @@ class Shuffle:
         except Refused:
             raise Refused(EINVAL, ERANGE) from None
         header = attempt.files.get(".header", b"")
+        binding = {self.extension for each in self.maps.values() if each.blocks}
         faults = {
-            EINVAL: len((extensions | {self.extension}) - {None}) > 1
-            or len({header, self.header} - {b""}) > 1,
+            EINVAL: len(extensions | binding) > 1 or len({header, self.header} - {b""}) > 1,
             ERANGE: number >= self.settings.get("maps", number + 1)
             or (partitions and max(blocks, default=0) >= partitions),
             EBADMSG: ".checksums" in attempt.files and wrong_checksum(attempt.files, blocks),
         }
         if any(faults.values()):
             raise Refused(*(code for code, applies in faults.items() if applies))
-        if self.first_blocks and self.first_blocks[number] != non_empty(blocks):
+        differs = self.first_blocks and self.first_blocks[number] != non_empty(blocks)
+        if differs or attempt.executor not in (None, *executors):
             attempt.failure = ECANCELED
             raise Refused(ECANCELED)
-        self.header = self.header or header
         self.extension = extensions.pop() if extensions else self.extension
-        self.maps[number] = Map(tag, attempt.executor, partitions, blocks)
+        self.maps[number] = Map(tag, attempt.executor, partitions, blocks, header)
         del self.attempts[number, tag]
         self.attempts.pop((number, ""), None)
         for (other, _), rival in self.attempts.items():

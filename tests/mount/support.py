@@ -11,7 +11,7 @@ import subprocess
 import zlib
 
 import crc32c
-from harness import create, eventually, refused
+from harness import create, eventually, refused, status
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -153,6 +153,12 @@ def assert_gone(*paths):
             os.stat(path)
         with refused(errno.ENOENT):
             os.close(os.open(path, os.O_RDONLY))
+
+
+def charged(folder):
+    """The bytes that count against a quota."""
+    found = status(folder)
+    return found["stored_bytes"] + found["attempt_bytes"]
 
 
 def disk_usage(mount):

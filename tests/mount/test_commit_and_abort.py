@@ -12,6 +12,7 @@ from support import (
     assert_commit_refused,
     assert_gone,
     await_space_back,
+    charged,
     configure,
     contents,
     explained,
@@ -44,7 +45,7 @@ def test_abort_leaves_nothing(mount, command):
     shell(command, shuffle, A=private.name)
     assert_gone(private, private / "0", shuffle / "7")
     assert status(shuffle)["attempts"] == []
-    assert status(shuffle.parent)["stored_bytes"] == 0
+    assert charged(shuffle.parent) == 0
     await_space_back(mount)
     private.mkdir()
     assert ls(private) == []

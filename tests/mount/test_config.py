@@ -71,7 +71,7 @@ def test_what_it_shows_can_be_written_back_and_copied(mount):
 BAD_LINES = [
     *("mapz=3", "maps", "maps=", "maps=-1", "maps=3x", "maps=1.5", "maps=1 2", "=3"),
     *("partitions=many", "durability=always", "compression=gzip", "attempt_ttl=soon"),
-    *("attempt_ttl=-5s", "attempt_ttl=5parsecs", "maps=3\0"),
+    *("attempt_ttl=-5s", "attempt_ttl=5parsecs"),
 ]
 
 
@@ -81,7 +81,7 @@ def test_the_write_that_ends_a_bad_line_is_refused(mount):
     for line in BAD_LINES:
         with (shuffle / ".config").open("wb", buffering=0) as file:
             file.write(line.encode())
-            with explained(mount, EINVAL, "/app/s/.config", line.partition("=")[0].strip("\0")):
+            with explained(mount, EINVAL, "/app/s/.config", line.partition("=")[0]):
                 file.write(b"\n")
         assert config(shuffle) == before, line
 
@@ -105,6 +105,11 @@ def test_a_bad_last_line_is_refused_by_close_and_recorded(mount):
     assert config(shuffle)["maps"] == "2"
     shell("printf colour=red > .config", shuffle, check=False)
     assert "colour" in mount.errors()
+
+
+def test_a_nul_byte_does_not_end_a_value(mount):
+    with explained(mount, EINVAL, ".config"):
+        (mount.shuffle() / ".config").write_bytes(b"maps=3\0005\n")
 
 
 def test_utf16_is_refused_by_name(mount):

@@ -1,7 +1,7 @@
 """Attempts made by `mkdir MAP`, whose files are hidden and written once."""
 
 import os
-from errno import ECANCELED, EEXIST, ENOENT, EPERM
+from errno import ECANCELED, EEXIST, EIO, ENOENT, EPERM
 
 import pytest
 from harness import attempt, commit, create, refused, status
@@ -58,8 +58,10 @@ def test_a_rerun_cannot_add_to_a_dead_runs_file(mount, folder, mode):
 
 
 def test_creating_a_file_that_is_still_open_fails_the_attempt(folder):
-    with writing(folder / "0"), refused(EEXIST):
-        create(folder / "0")
+    with refused(ECANCELED, EIO), writing(folder / "0") as fd:
+        os.write(fd, b"first run")
+        with refused(EEXIST):
+            create(folder / "0")
     assert status(folder)["state"] == "failed"
 
 

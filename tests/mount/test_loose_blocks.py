@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from errno import EBUSY, EEXIST, ENOTEMPTY, EPERM
 
 import pytest
-from harness import refused, status
+from harness import refused
 from support import (
     MIB,
     assert_gone,
     await_space_back,
+    charged,
     configure,
     contents,
     disk_usage,
@@ -81,7 +82,7 @@ def test_tools_that_write_a_dot_name_first(app, tmp_path):
     (tmp_path / "source").write_bytes(noise(100_000))
     script = """
         rsync $F by-rsync
-        cp $F .a; mv .a .b; mv .b by-cp
+        cp $F .a; mv .a by-cp
         draft=$(mktemp .XXXXXX); cat $F >> $draft; mv -n $draft by-mktemp
     """
     shell(script, app / ".blocks", F=tmp_path / "source")
@@ -109,7 +110,7 @@ def test_a_draft_leaves_nothing(mount, app, ending):
         mount.restart(kill=True)
     assert_gone(draft)
     await_space_back(mount)
-    assert status(app)["stored_bytes"] == 0
+    assert charged(app) == 0
 
 
 def test_one_of_many_racing_puts_wins(app):

@@ -131,4 +131,4 @@ def test_a_store_inside_its_own_mount_point(mounts):
     mount = mounts(start=False)
     for store in (mount.path, mount.path / "store"):
         mount.store = store
-        assert_refuses(mount, str(mount.path))
+        assert_refuses(mount, "store", "mount point")

@@ -11,6 +11,7 @@ from support import (
     MIB,
     assert_commit_refused,
     await_space_back,
+    charged,
     configure,
     contents,
     ls,
@@ -44,7 +45,7 @@ def test_an_ignored_error_fails_the_commit_for_that_application_alone(mount, shu
     assert status(private)["state"] == "failed"
     with refused(ECANCELED):
         create(private / "1")
-    assert status(shuffle.parent)["stored_bytes"] <= status(shuffle.parent)["quota"] == 3 * MIB
+    assert charged(shuffle.parent) <= status(shuffle.parent)["quota"] == 3 * MIB
     commit(mount.shuffle(app="other"), 0, {0: noise(4 * MIB)})
     assert read(shuffle / "0/0") == noise(2 * MIB)
 
@@ -70,7 +71,7 @@ def test_release_gives_quota_back_at_once(shuffle):
     for number in range(5):
         commit(shuffle, number, {0: noise(2 * MIB)})
         create(shuffle / f"{number}/.release")
-    assert status(shuffle.parent)["stored_bytes"] == 0
+    assert charged(shuffle.parent) == 0
 
 
 def test_maps_checkpoints_and_loose_blocks_are_counted_across_a_kill(mount, shuffle):
@@ -78,10 +79,10 @@ def test_maps_checkpoints_and_loose_blocks_are_counted_across_a_kill(mount, shuf
     put(shuffle.parent, "b", noise(MIB // 2))
     sliced = attempt(shuffle, 1, {0: noise(MIB // 2)})
     create(sliced / ".checkpoint")
-    kept = status(shuffle.parent)["stored_bytes"]
+    kept = charged(shuffle.parent)
     attempt(shuffle, 2, {0: noise(MIB)})
     mount.restart(kill=True)
-    assert status(shuffle.parent)["stored_bytes"] == kept >= 1.5 * MIB
+    assert charged(shuffle.parent) == kept >= 1.5 * MIB
     private = overflow(shuffle, 3)
     assert_commit_refused(mount, private, EDQUOT)
     create(private / ".abort")

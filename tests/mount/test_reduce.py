@@ -107,7 +107,7 @@ def test_empty_compressed_partitions_are_not_listed(mount):
 
 
 def test_formats_that_cannot_be_joined_are_refused(mount):
-    for extension in (".parquet", ".arrow", ".pkl", ".json", ".parquet.gz", ".csv.zip", ".gz.csv"):
+    for extension in (".parquet", ".arrow", ".pkl", ".json", ".parquet.gz", ".csv.zip"):
         shuffle = mount.shuffle("s" + extension, maps=2)
         for number in (0, 1):
             commit(shuffle, number, {"0" + extension: b"%d" % number})

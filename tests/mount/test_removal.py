@@ -1,7 +1,7 @@
 """rm, rmdir and .release, the space that they return, and committing a map again."""
 
 import os
-from errno import ECANCELED, ENODATA, ENOENT, ENOTEMPTY
+from errno import ECANCELED, EINVAL, ENODATA, ENOENT, ENOTEMPTY
 
 import pytest
 from harness import attempt, commit, create, refused, status
@@ -136,3 +136,29 @@ def test_a_job_runs_again_with_other_bytes_once_its_shuffle_is_removed(mount):
         assert read(shuffle / ".reduce/0") == answer
         create(shuffle / ".release")
     assert ls(mount.path / "app") == []
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"0.csv": b"a", ".header": b"other"}, {"0.csv": b"a"}, {"0.bin": b"a", ".header": b"h"}],
+    ids=["another header", "no header", "another extension"],
+)
+def test_a_map_committed_again_cannot_change_what_the_views_gave(mount, files):
+    shuffle = mount.shuffle(maps=1)
+    commit(shuffle, 0, {"0.csv": b"a", ".header": b"h"})
+    create(shuffle / "0/.release")
+    with refused(ECANCELED, EINVAL):
+        commit(shuffle, 0, files)
+    commit(shuffle, 0, {"0.csv": b"a", ".header": b"h"})
+    assert contents(shuffle / ".reduce") == {"0.csv": b"h\na\n"}
+
+
+def test_reducers_may_remove_the_blocks_that_they_have_read(mount):
+    shuffle = mount.shuffle(maps=2)
+    commit(shuffle, 0, {"0.csv": b"a", ".header": b"h"})
+    commit(shuffle, 1, {"0.csv": b"b", "1.csv": b"c"})
+    shell("rm */0.csv", shuffle)
+    for _ in range(2):
+        assert read(shuffle / ".reduce/1") == b"h\nc\n"
+        assert contents(shuffle / ".by-partition/1") == {"1.csv": b"h\nc"}
+        mount.restart(kill=True)

@@ -11,6 +11,7 @@ from support import (
     append,
     assert_gone,
     await_space_back,
+    charged,
     config,
     configure,
     contents,
@@ -136,7 +137,7 @@ def test_rollback_gives_back_the_space_of_the_slice(mount):
     (private / "1").write_bytes(noise(4 * MIB))
     create(private / ".rollback")
     await_space_back(mount)
-    assert status(mount.path / "app")["stored_bytes"] < 64 * KIB
+    assert charged(mount.path / "app") < 64 * KIB
 
 
 def test_rollback_revives_an_attempt_written_in_place(mount):
@@ -159,7 +160,7 @@ def test_a_thousand_slices_take_linear_space(mount, files):
         (private / ".state").write_bytes(b"%d" % number)
         create(private / ".checkpoint")
         if number + 1 in (250, 1000):
-            usage.append(status(mount.path)["stored_bytes"])
+            usage.append(charged(mount.path))
     assert usage[1] < 4.5 * usage[0]
     assert disk_usage(mount) < 1.5 * 1000 * 4 * KIB
     mount.restart(kill=True)
