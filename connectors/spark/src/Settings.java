@@ -23,7 +23,7 @@ final class Settings {
     final long ttlSeconds;
     final long remountSeconds;
     final boolean bufferedWriter;
-    /** The name of Spark's shuffle checksum as the mount spells it, or null if it is off. */
+    /** The name of Spark's shuffle checksum, which the mount knows too, or null if it is off. */
     final String checksum;
     /** Null if shuffles are not compressed. */
     final CompressionCodec codec;
@@ -45,7 +45,7 @@ final class Settings {
         remountSeconds = seconds("remountTimeout", "60s");
         bufferedWriter = conf.getBoolean(PREFIX + "bufferedWriter", true);
         checksum = conf.getBoolean("spark.shuffle.checksum.enabled", true)
-            ? conf.get("spark.shuffle.checksum.algorithm", "ADLER32").toLowerCase(Locale.ROOT)
+            ? conf.get("spark.shuffle.checksum.algorithm", "ADLER32").toUpperCase(Locale.ROOT)
             : null;
         CompressionCodec$ codecs = CompressionCodec$.MODULE$;
         codec = conf.getBoolean("spark.shuffle.compress", true) ? codecs.createCodec(conf) : null;
