@@ -128,14 +128,16 @@ int place_error(const struct place *place, const char *name, const char *what)
     buffer_truncate(&path, 0);
     buffer_printf(&path, " %s/%s", place->path + place->mount_size, name);
     text_append_printable(&wanted, buffer_text(&path));
+    /* The kernel turns any failure of a cached write into EIO. */
     char label[32];
-    snprintf(label, sizeof label, ": %s: ", strerrorname_np(code));
+    snprintf(label, sizeof label, ": %s", code == EIO ? "E" : strerrorname_np(code));
     const char *cause = strerror(code);
     char *rest = errors.data;
     for (char *line; wanted.size && (line = strsep(&rest, "\n"));) {
         const char *found = strstr(line, wanted.data);
-        if (found && (found = strstr(found, label)))
-            cause = found + strlen(label);
+        found = found ? strstr(found + wanted.size, label) : NULL;
+        if (found && (found = strstr(found + 1, ": ")))
+            cause = found + 2;
     }
     return refuse(code, "cannot %s: %s", what, cause);
 }

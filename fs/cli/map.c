@@ -97,27 +97,27 @@ static bool holds_bytes(int folder, const char *name)
 }
 
 /* Empty files do not count: `false | sort > 0` leaves one. */
-static bool has_output(const struct map_run *run)
+static int look_for_output(struct map_run *run)
 {
     int folder = openat(run->shuffle.folder, run->attempt, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fdopendir(folder);
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
     if (!listing) {
+        int result = place_error(&run->shuffle, run->attempt, "list the attempt");
         cleanup_close(&folder);
-        return false;
+        return result;
     }
-    bool found = holds_bytes(folder, ".data");
-    for (const struct dirent *entry; !found && (entry = readdir(listing));)
-        found = holds_bytes(folder, entry->d_name);
+    run->produced = holds_bytes(folder, ".data");
+    for (const struct dirent *entry; !run->produced && (entry = readdir(listing));)
+        run->produced = holds_bytes(folder, entry->d_name);
     closedir(listing);
-    return found;
+    return 0;
 }
 
 static int run_command(struct map_run *run)
 {
     int result = supervisor_run(&run->supervisor, run->options.command, NULL);
     supervisor_wait(&run->supervisor);
-    run->produced = has_output(run);
-    return result;
+    return result < 0 ? result : look_for_output(run);
 }
 
 /* Puts the daemon's reason into `why`, if it has one. A failed write may say only EIO, and a
@@ -130,7 +130,7 @@ static void add_daemon_reason(const struct map_run *run, const char *key, struct
     client_read_json(run->shuffle.folder, name, &status);
     const char *reason = client_text(status, key);
     if (*reason && !strstr(buffer_text(why), reason))
-        buffer_printf(why, " (%s)", reason);
+        buffer_printf(why, why->size ? " (%s)" : "%s", reason);
 }
 
 static int commit(const struct map_run *run, struct buffer *why)
@@ -172,6 +172,10 @@ static int fill_and_commit(struct map_run *run, struct buffer *why)
     }
     if (run->produced || options->allow_empty)
         return commit(run, why);
+    /* An attempt that has failed is empty for a better reason. */
+    add_daemon_reason(run, "cause", why);
+    if (why->size)
+        return EXIT_FAILURE;
     buffer_printf(why,
                   "%s produced nothing%s, as when a step of a pipe fails; if that is right, give "
                   "--allow-empty",

@@ -7,7 +7,7 @@
 #include "fs/records/window.h"
 
 /* 0 if it is no escape. */
-size_t json_escape_size(const char *backslash);
+__attribute__((cold, pure)) size_t json_escape_size(const char *backslash);
 /* Replaces `into` with the value of the text between the quotes of a sound string. */
 int json_decode_string(const char *at, const char *end, struct buffer *into);
 
@@ -76,7 +76,7 @@ INLINE bool skip_digits(struct cursor *cursor)
 {
     const char *first = cursor->at;
     for (unsigned count = sizeof(lanes); count == sizeof(lanes); cursor->at += count)
-        count = first_bit(~lanes_to_bits((lanes)((lanes)(window_at(cursor->at).a - '0') <= 9)));
+        count = first_bit(~lanes_to_bits((lanes)((lanes)(lanes_at(cursor->at) - '0') <= 9)));
     return cursor->at > first;
 }
 

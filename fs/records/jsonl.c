@@ -81,8 +81,8 @@ static void learn_gap(struct json_shape *shape, const char *start, const char *e
 }
 
 /* Fills `shape`, unless that is NULL. */
-static int scan_by_tokens(struct scanner *scanner, const char *start, struct record *record,
-                          struct json_shape *shape)
+__attribute__((noinline)) static int scan_by_tokens(struct scanner *scanner, const char *start,
+                                                    struct record *record, struct json_shape *shape)
 {
     struct cursor cursor = {.at = start};
     skip_spaces(&cursor);
@@ -162,18 +162,32 @@ static int scan_by_tokens(struct scanner *scanner, const char *start, struct rec
     return take_key(scanner, key, cursor.at, record);
 }
 
+/* Not memcmp: a call in the loop below would push its state out of the registers. */
+static inline bool starts_with_gap(const char *at, const char *gap, size_t size)
+{
+    for (size_t done = 0;; done += sizeof(lanes)) {
+        size_t same =
+            first_bit(~lanes_to_bits((lanes)(lanes_at(at + done) == lanes_at(gap + done))));
+        if (done + same >= size)
+            return true;
+        if (same < sizeof(lanes))
+            return false;
+    }
+}
+
 /* Returns the end of the record, or NULL if it has another shape. */
 static inline const char *scan_by_shape(const struct json_shape *shape, const char *start,
                                         struct found *key)
 {
     struct cursor cursor = {.at = start};
-    for (size_t gap = 0; !memcmp(cursor.at, shape->gaps[gap], shape->gap_sizes[gap]); gap++) {
+    for (size_t gap = 0; starts_with_gap(cursor.at, shape->gaps[gap], shape->gap_sizes[gap]);
+         gap++) {
         const char *value = cursor.at += shape->gap_sizes[gap];
         if (gap + 1 == shape->gap_count)
             return cursor.at;
         if (!(*value == '"' ? skip_string(&cursor) : skip_number_or_word(&cursor)))
             break;
-        if (gap == shape->gap_before_key)
+        if (__builtin_expect_with_probability(gap == shape->gap_before_key, 0, 0.99))
             *key = (struct found){value, cursor.at, cursor.escaped};
     }
     return NULL;

@@ -12,11 +12,17 @@ struct window {
     lanes a, b, c, d;
 };
 
+static inline lanes lanes_at(const char *bytes)
+{
+    lanes loaded;
+    memcpy(&loaded, bytes, sizeof loaded);
+    return loaded;
+}
+
 static inline struct window window_at(const char *bytes)
 {
-    typedef lanes unaligned __attribute__((aligned(1), may_alias));
-    const unaligned *parts = (const unaligned *)bytes;
-    return (struct window){parts[0], parts[1], parts[2], parts[3]};
+    return (struct window){lanes_at(bytes), lanes_at(bytes + 16), lanes_at(bytes + 32),
+                           lanes_at(bytes + 48)};
 }
 
 /* Each lane is all ones or all zeros. */
