@@ -1,0 +1,284 @@
+"""`shufflefs map ... -- CMD`."""
+
+import fcntl
+import os
+import pty
+import re
+import signal
+import subprocess
+import termios
+
+import pytest
+from harness import ROOT, SHUFFLEFS, commit, run, status
+from map_support import assert_aborted, blocks, partitioned, started
+
+WRITE = 'echo hello > "$SHUFFLEFS_ATTEMPT/3"'
+
+
+def run_script(shuffle, script, *options, number=0, **settings):
+    return run("map", shuffle, number, *options, "--", "sh", "-c", script, **settings)
+
+
+def test_commits_what_the_command_writes(mount):
+    shuffle = mount.shuffle(maps=8, partitions=4)
+    script = 'cd /; cat > "$SHUFFLEFS_ATTEMPT/3"; echo "$SHUFFLEFS_MAP of $SHUFFLEFS_PARTITIONS"'
+    result = run_script(shuffle.name, script, number="007", cwd=shuffle.parent, input="hello\n")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "7 of 4\n", "")
+    assert blocks(shuffle, 7) == {3: b"hello\n"}
+    assert status(shuffle)["attempts"] == []
+
+
+def test_options_after_the_dashes_are_the_commands(mount):
+    result = run("map", mount.shuffle(), 0, "--allow-empty", "--", "echo", "--key", "--", "--help")
+    assert (result.returncode, result.stdout) == (0, "--key -- --help\n")
+
+
+@pytest.mark.parametrize(("ending", "code"), [("exit 7", 7), ("kill -KILL $$", 137)])
+def test_a_failed_command_aborts_with_its_status(mount, ending, code):
+    shuffle = mount.shuffle()
+    result = run_script(shuffle, f"{WRITE}; {ending}")
+    assert result.returncode == code
+    assert f"map 0 aborted: sh failed with status {code}" in result.stderr
+    assert_aborted(shuffle)
+
+
+def test_a_command_that_cannot_run(mount, tmp_path):
+    shuffle = mount.shuffle()
+    for command, code in ((tmp_path / "absent", 127), (tmp_path, 126)):
+        result = run("map", shuffle, 0, "--", command)
+        assert result.returncode == code
+        assert f"cannot run {command}" in result.stderr
+    assert_aborted(shuffle)
+
+
+def test_the_status_is_kept_when_children_are_ignored(mount):
+    result = run_script(
+        mount.shuffle(), "exit 7", preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    )
+    assert result.returncode == 7
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["true", 'false | cat > "$SHUFFLEFS_ATTEMPT/0"', 'echo a,b > "$SHUFFLEFS_ATTEMPT/.header"'],
+)
+def test_producing_nothing_fails_unless_allowed(mount, script):
+    shuffle = mount.shuffle(maps=1)
+    result = run_script(shuffle, script)
+    assert result.returncode == 1
+    assert "--allow-empty" in result.stderr
+    assert_aborted(shuffle)
+    assert run_script(shuffle, script, "--allow-empty").returncode == 0
+    assert status(shuffle)["complete"]
+
+
+def test_data_and_index_count_as_output(mount):
+    shuffle = mount.shuffle()
+    script = 'cd "$SHUFFLEFS_ATTEMPT"; printf abc > .data; printf "1 1\n2 2\n" > .index'
+    assert run_script(shuffle, script).returncode == 0
+    assert blocks(shuffle) == {1: b"a", 2: b"bc"}
+
+
+def test_a_committed_map_is_not_run_again(mount):
+    shuffle = mount.shuffle()
+    commit(shuffle, 0, {3: b"first"})
+    result = run_script(shuffle, "echo ran")
+    assert (result.returncode, result.stdout) == (3, "")
+    assert "--resume" in result.stderr
+    result = run_script(shuffle, "echo ran", "--resume")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert run_script(shuffle, WRITE, "--resume", number=1).returncode == 0
+    assert (blocks(shuffle, 0), blocks(shuffle, 1)) == ({3: b"first"}, {3: b"hello\n"})
+
+
+def test_an_attempt_in_place_is_not_taken_for_a_commit(mount):
+    shuffle = mount.shuffle()
+    (shuffle / "0").mkdir()
+    assert run_script(shuffle, WRITE, "--resume").returncode == 0
+    assert blocks(shuffle) == {3: b"hello\n"}
+
+
+@pytest.mark.parametrize("then", [WRITE, "true"])
+def test_losing_a_race_is_success(mount, then):
+    shuffle = mount.shuffle()
+    script = f"{WRITE}; echo ready; read go; {then}"
+    with started("map", shuffle, 0, "--", "sh", "-c", script) as loser:
+        assert loser.stdout.readline() == "ready\n"
+        commit(shuffle, 0, {1: b"winner"})
+        loser.communicate("\n")
+        assert loser.returncode == 0
+    assert blocks(shuffle) == {1: b"winner"}
+    assert status(shuffle)["attempts"] == []
+
+
+def test_a_refused_commit_gives_the_daemons_reason(mount):
+    shuffle = mount.shuffle()
+    result = run_script(shuffle, 'echo hello > "$SHUFFLEFS_ATTEMPT/notes.txt"')
+    assert result.returncode == 1
+    assert result.stderr.count("notes.txt") == 1
+    assert_aborted(shuffle)
+
+
+def test_a_write_error_that_the_command_ignores_fails_the_map(mount):
+    shuffle = mount.shuffle()
+    (shuffle.parent / ".config").write_text("quota=100K\n")
+    script = 'head -c 4000000 /dev/zero 2>/dev/null > "$SHUFFLEFS_ATTEMPT/0"; true'
+    result = run_script(shuffle, script)
+    assert result.returncode == 1
+    assert "quota" in result.stderr
+    assert "--allow-empty" not in result.stderr
+    assert_aborted(shuffle)
+
+
+def test_an_attempt_that_expires_says_so(mount):
+    shuffle = mount.shuffle(attempt_ttl="1s")
+    script = f'{WRITE}; until grep -q failed "$SHUFFLEFS_ATTEMPT/.status"; do sleep 0.1; done'
+    result = run_script(shuffle, script)
+    assert result.returncode == 1
+    assert "attempt_ttl" in result.stderr
+    assert "--allow-empty" not in result.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--key", "1"]])
+@pytest.mark.parametrize(
+    ("number", "trap", "code"),
+    [
+        (signal.SIGTERM, "", 143),
+        (signal.SIGHUP, "trap 'echo last words; exit 9' HUP", 9),
+        (signal.SIGINT, "trap 'exit 0' INT", 130),
+    ],
+)
+def test_a_signal_reaches_the_whole_command_and_aborts(mount, options, number, trap, code):
+    shuffle = mount.shuffle(partitions=4)
+    # The inner shell holds standard error open, so communicate() returns only once it has ended.
+    script = f"{trap}\n{WRITE}; sh -c 'echo ready >&2; exec sleep 600'; true"
+    with started(
+        *("map", shuffle, 0, *options, "--", "sh", "-c", script),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        assert process.stderr.readline() == "ready\n"
+        process.send_signal(number)
+        assert f"stopped by {number.name}" in process.communicate(timeout=60)[1]
+        assert process.returncode == code
+    assert_aborted(shuffle)
+
+
+def test_a_user_signal_leaves_the_outcome_to_the_command(mount):
+    shuffle = mount.shuffle()
+    script = f"trap '{WRITE}; exit' USR1; echo ready; while :; do sleep 0.01; done"
+    with started("map", shuffle, 0, "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(signal.SIGUSR1)
+        assert process.wait(60) == 0
+    assert blocks(shuffle) == {3: b"hello\n"}
+
+
+def test_ctrl_c_ends_it_by_that_signal(mount):
+    def take_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        fcntl.ioctl(0, termios.TIOCSCTTY)
+
+    shuffle = mount.shuffle()
+    keyboard, terminal = pty.openpty()
+    arguments = ("map", shuffle, 0, "--", "sh", "-c", f"{WRITE}; echo ready; exec sleep 600")
+    with started(*arguments, stdin=terminal, preexec_fn=take_terminal) as process:
+        assert process.stdout.readline() == "ready\n"
+        os.write(keyboard, b"\x03")
+        assert process.wait(60) == -signal.SIGINT
+    os.close(keyboard)
+    os.close(terminal)
+    assert_aborted(shuffle)
+
+
+def test_killing_it_ends_the_command_and_commits_nothing(mount):
+    shuffle = mount.shuffle()
+    script = f"{WRITE}; echo ready; exec sleep 600"
+    with started("map", shuffle, 0, "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.kill()
+        process.communicate(timeout=60)
+    assert status(shuffle)["committed_maps"] == 0
+    assert run_script(shuffle, WRITE).returncode == 0
+
+
+def test_a_daemon_that_restarts_midway_fails_the_map(mount):
+    shuffle = mount.shuffle()
+    with started("map", shuffle, 0, "--", "sh", "-c", f"{WRITE}; echo ready; read go") as process:
+        assert process.stdout.readline() == "ready\n"
+        mount.restart(kill=True)
+        assert "the daemon is gone" in process.communicate("\n")[1]
+        assert process.returncode == 1
+    assert status(shuffle)["committed_maps"] == 0
+
+
+def test_refuses_what_is_no_live_shuffle(mount, tmp_path):
+    def refusal(path, number=0):
+        result = run_script(path, "echo ran", number=number)
+        assert (result.returncode, result.stdout) == (1, "")
+        return result.stderr
+
+    shuffle = mount.shuffle(maps=2)
+    (tmp_path / "plain").mkdir()
+    assert "not on a shufflefs mount" in refusal(tmp_path / "plain")
+    assert list((tmp_path / "plain").iterdir()) == []
+    assert "is not a shuffle" in refusal(shuffle.parent)
+    assert "mkdir" in refusal(shuffle.parent / "absent")
+    assert "maps=2" in refusal(shuffle, number=2)
+    mount.kill()
+    assert "daemon is gone" in refusal(shuffle)
+    mount.start().stop()
+    assert "not on a shufflefs mount" in refusal(shuffle)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("s", "needs SHUFFLE_DIR and MAP"),
+        ("s 0", "needs -- CMD"),
+        ("s 0 --", "needs -- CMD"),
+        ("s 0 true", "needs -- CMD"),
+        ("s x -- true", "decimal number"),
+        ("s 9223372036854775808 -- true", "below 2^63"),
+        ("s 0 --bogus -- true", "'--bogus' is not an option"),
+        ("s 0 --header -- true", "--header needs --key"),
+        ("s 0 --key", "--key needs a value"),
+        ("s 0 --key 0 f", "from 1"),
+        ("s 0 --key 1", "either FILE"),
+        ("s 0 --key 1 f -- true", "either FILE"),
+        ("s 0 --key 1 --format xml f", "tsv, csv or jsonl"),
+        ("s 0 --key 1 f.csv", "--header or --no-header"),
+        ("s 0 --key id --no-header f.csv", "--no-header goes with neither"),
+        ("s 0 --key id --header f.jsonl", "JSON Lines has no"),
+        ("s 0 --key id f.csv g.jsonl", "different formats"),
+        ("s 0 --key id --delimiter ab f.csv", "one byte"),
+    ],
+)
+def test_wrong_usage(arguments, message):
+    result = run("map", *arguments.split())
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+def test_help_warns_that_resume_compares_no_inputs():
+    result = run("map", "--help")
+    assert result.returncode == 0
+    assert "compares no inputs" in result.stdout
+    assert "job.input=HASH" in result.stdout
+
+
+@pytest.mark.parametrize("tool", ["xargs", "parallel", "make"])
+def test_the_manuals_examples(mount, tmp_path, tool):
+    manual = (ROOT / "docs/command.md").read_text().split("## EXAMPLES")[1].replace("63", "3")
+    xargs, parallel, makefile = re.findall(r"```\w+\n(.*?)```", manual.replace("64", "4"), re.S)
+    (tmp_path / "Makefile").write_text(makefile)
+    (tmp_path / "mnt").symlink_to(mount.path)
+    records = [(b"%d" % number, b"%d\tvalue\n" % number) for number in range(4)]
+    for number, (_, record) in enumerate(records):
+        (tmp_path / f"part{number}.tsv").write_bytes(record)
+    set_up = "".join(xargs.splitlines(keepends=True)[:2])
+    script = {"xargs": xargs, "parallel": set_up + parallel, "make": set_up + "make -j4"}[tool]
+    environment = {"PATH": f"{SHUFFLEFS.parent}:{os.environ['PATH']}", "HOME": str(tmp_path)}
+    for _ in range(2):
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, check=True, timeout=60)
+    for number, record in enumerate(records):
+        assert blocks(mount.path / "app/logs", number) == partitioned([record], 16)

@@ -1,0 +1,84 @@
+"""`shufflefs put`."""
+
+import random
+import signal
+
+import pytest
+from harness import eventually, run, status
+from map_support import started
+
+
+@pytest.fixture
+def app(mount):
+    (mount.path / "app").mkdir()
+    return mount.path / "app"
+
+
+def assert_holds_nothing(app):
+    assert list((app / ".blocks").iterdir()) == []
+    eventually(lambda: status(app)["stored_bytes"] == 0, "the space to come back")
+
+
+def test_stores_a_file_or_standard_input(app, tmp_path):
+    content = random.Random(1).randbytes(3_000_001)
+    (tmp_path / "file").write_bytes(content)
+    assert run("put", app, "from a file", tmp_path / "file").returncode == 0
+    assert run("put", app, "piped", input=content, text=False).returncode == 0
+    assert run("put", app, "--", "-" + "n" * 254, "-", input="").returncode == 0
+    assert {path.name: path.read_bytes() for path in (app / ".blocks").iterdir()} == {
+        "from a file": content,
+        "piped": content,
+        "-" + "n" * 254: b"",
+    }
+
+
+def test_a_second_put_says_that_the_block_is_present(app):
+    with started("put", app, "name") as racer:
+        racer.stdin.write("late" * 100_000)
+        racer.stdin.flush()
+        assert run("put", app, "name", input="first").returncode == 0
+        assert "already present" in racer.communicate()[1]
+        assert racer.returncode == 3
+    result = run("put", app, "name", input="second")
+    assert (result.returncode, "already present" in result.stderr) == (3, True)
+    assert (app / ".blocks/name").read_text() == "first"
+    assert status(app)["attempts"] == 0
+
+
+def test_a_failed_put_leaves_nothing(app, tmp_path):
+    (app / ".config").write_text("quota=100K\n")
+    for source, cause in (
+        (tmp_path / "absent", "No such"),
+        (tmp_path, "directory"),
+        ("-", "quota"),
+    ):
+        result = run("put", app, "name", source, input="x" * 500_000)
+        assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
+        assert_holds_nothing(app)
+
+
+def test_a_signal_leaves_nothing(app):
+    with started("put", app, "name") as process:
+        process.stdin.write("x" * 500_000)
+        process.stdin.flush()
+        process.send_signal(signal.SIGTERM)
+        process.stdin.close()
+        assert process.wait(60) == 143
+    assert_holds_nothing(app)
+
+
+def test_refusals(mount, app, tmp_path):
+    for name in ("", ".release", "a/b", "../s", "n" * 256):
+        result = run("put", app, name, input="x")
+        assert (result.returncode, "cannot name a block" in result.stderr) == (2, True)
+    assert run("put", app).returncode == 2
+    assert run("put", "--help").stdout.startswith("usage: shufflefs put")
+    (tmp_path / ".blocks").mkdir()
+    for folder, cause in (
+        (tmp_path, "not on a shufflefs"),
+        (mount.shuffle(), "not an application"),
+    ):
+        result = run("put", folder, "name", input="x")
+        assert (result.returncode, cause in result.stderr) == (1, True)
+    assert list((tmp_path / ".blocks").iterdir()) == []
+    assert_holds_nothing(app)
