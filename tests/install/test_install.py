@@ -32,7 +32,7 @@ def checkout(tmp_path):
 
 def output(*command, **environment):
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == 0, result.stdout[-2000:] + result.stderr
     return result.stdout
 
 
@@ -126,7 +126,7 @@ def test_the_package_is_clean_and_runs_alone(checkout, tmp_path):
     ],
 )
 def test_man_pages_render(tmp_path, page, words):
-    output("make", "-C", ROOT, f"BUILD={tmp_path}", "man")
+    output("make", "-C", ROOT, f"BUILD={tmp_path}", tmp_path / page)
     man = ["man", "--warnings", "--no-hyphenation", "--local-file", tmp_path / page]
     shown = subprocess.run(man, env=os.environ | {"MANWIDTH": "80"}, capture_output=True, text=True)
     assert (shown.returncode, shown.stderr) == (0, "")

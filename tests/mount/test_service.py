@@ -82,8 +82,10 @@ def test_stopping_under_load_keeps_exactly_the_acknowledged_commits(mount, stop_
     def commit_until_stopped(number):
         try:
             while True:
-                commit(shuffle, number, {0: content(number)})
-                acknowledged.add(number)
+                verb = attempt(shuffle, number, {0: content(number)}) / ".commit"
+                # The answer is that of open. The mount may be gone by the time of close.
+                with verb.open("w"):
+                    acknowledged.add(number)
                 number += writers
         except OSError:
             pass
