@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from driver import text
-from driver.bench import Bench
+from driver.bench import Bench, machine_is_busy
 from driver.manual import publish
 from driver.process import BenchError
 from driver.results import CaseResult, summarise
@@ -83,6 +83,8 @@ def run_case(table: Table, case: Case, options: argparse.Namespace) -> CaseResul
         if case.prepare:
             case.prepare(bench)
         bench.settle()
+        if machine_is_busy():
+            print("  (other programs are busy, so do not trust these times)", flush=True)
         for round_number in range(options.rounds or case.rounds):
             for name in sides:
                 if round_number > 0 and name in case.once and not options.rounds:
@@ -100,7 +102,7 @@ def main() -> int:
     cases = select_cases(suites, options)
     if options.list:
         for suite, table, case in cases:
-            print(f"{suite:12} {table.name:12} {case.name:26} {', '.join(case.sides)}")
+            print(f"{suite:12} {table.name:14} {case.name:26} {'; '.join(case.sides)}")
         return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unmount on the way out
     results = []

@@ -1,6 +1,7 @@
 """The surroundings of one case: a scratch folder, its mounts, and their clean-up."""
 
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,6 +9,18 @@ from driver.daemon import Mount
 
 RECLAIM = "reclaim seconds"
 PEAK_MEMORY = "peak MiB"
+
+
+def machine_is_busy() -> bool:
+    """Whether other programs are using more than a quarter of a core."""
+
+    def busy_ticks() -> int:
+        ticks = Path("/proc/stat").read_text().split()[1:4]  # user, nice and system
+        return sum(map(int, ticks))
+
+    seconds, before = 0.15, busy_ticks()
+    time.sleep(seconds)
+    return (busy_ticks() - before) / os.sysconf("SC_CLK_TCK") > seconds / 4
 
 
 class Bench:

@@ -37,6 +37,7 @@ def describe(result: CaseResult, with_requests: bool) -> str:
     lines = []
     for name, side in result["sides"].items():
         spread = f"({duration(min(side['rounds']))} to {duration(max(side['rounds']))})"
+        spread *= len(side["rounds"]) > 1
         phases = ", ".join(f"{phase} {duration(time)}" for phase, time in side["phases"].items())
         lines.append(f"  {name:{width}} {duration(side['seconds']):>9}  {spread:22} {phases}")
         for numbers in (side["figures"], side["requests"] if with_requests else {}):
