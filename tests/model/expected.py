@@ -77,7 +77,7 @@ class Expected:
         return {name: str(value) for name, value in self._shuffle(at).settings.items()}
 
     def remove_shuffle(self, at, way):
-        if any(each.present() for each in self._shuffle(at).maps.values()) and way == "rmdir":
+        if self._shuffle(at).maps and way == "rmdir":
             raise Refused(ENOTEMPTY)
         del self.apps[at[0]].shuffles[at[1]]
 
@@ -180,7 +180,7 @@ class Expected:
         shuffle = self._shuffle(at)
         committed = existing(shuffle.maps, number)
         partition = int(name.partition(".")[0])
-        if name != f"{partition}{shuffle.extension}":
+        if name != f"{partition}{shuffle.extension}" and committed.blocks:
             raise Refused(ENOENT)
         if partition in committed.removed:
             raise Refused(ENOENT, ENODATA)

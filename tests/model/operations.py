@@ -158,8 +158,11 @@ class Dealer:
     def use_file(self):
         key = self.some_attempt(private=True)
         operation = self.pick("read_file", "read_file", "unlink_file", "rename_file")
-        new_name = [self.file_name()] if operation == "rename_file" else []
-        yield operation, self.at, key, self.file_of(key), *new_name
+        name, new_name = self.file_of(key), self.file_name()
+        if operation != "rename_file":
+            yield operation, self.at, key, name
+        elif name != new_name:  # Else the kernel answers without asking.
+            yield operation, self.at, key, name, new_name
 
     def slice(self):
         yield self.pick("checkpoint", "rollback"), self.at, self.some_attempt()

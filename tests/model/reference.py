@@ -40,6 +40,10 @@ class Map:
     header: bytes
     removed: set = fresh(set)
 
+    def identity(self):
+        """What a later commit of this map must repeat."""
+        return self.header, {p: block for p, block in self.blocks.items() if block}
+
     def present(self):
         return {p: block for p, block in self.blocks.items() if p not in self.removed}
 
@@ -88,8 +92,6 @@ def wrong_checksum(files, blocks):
     )
 
 
-def non_empty(blocks):
-    return {partition: block for partition, block in blocks.items() if block}
 
 
 @dataclasses.dataclass
@@ -110,7 +112,7 @@ class Shuffle:
 
     def note_completion(self):
         if self.complete() and not self.first_blocks:
-            self.first_blocks = {n: non_empty(each.blocks) for n, each in self.maps.items()}
+            self.first_blocks = {n: each.identity() for n, each in self.maps.items()}
 
     def commit(self, number, tag, executors):
         attempt = self.attempts[number, tag]
@@ -131,12 +133,13 @@ class Shuffle:
         }
         if any(faults.values()):
             raise Refused(*(code for code, applies in faults.items() if applies))
-        differs = self.first_blocks and self.first_blocks[number] != non_empty(blocks)
+        output = Map(tag, attempt.executor, partitions, blocks, header)
+        differs = self.first_blocks and self.first_blocks[number] != output.identity()
         if differs or attempt.executor not in (None, *executors):
             attempt.failure = ECANCELED
             raise Refused(ECANCELED)
         self.extension = extensions.pop() if extensions else self.extension
-        self.maps[number] = Map(tag, attempt.executor, partitions, blocks, header)
+        self.maps[number] = output
         del self.attempts[number, tag]
         self.attempts.pop((number, ""), None)
         for (other, _), rival in self.attempts.items():
@@ -158,6 +161,9 @@ class Shuffle:
                 codes.add(ENODATA if self.first_blocks else EAGAIN)
             elif self.maps[number].removed.intersection(partitions):
                 codes.add(ENODATA)
+        carriers = [each for each in self.maps.values() if each.header]
+        if carriers and all(each.blocks and not each.present() for each in carriers):
+            codes.add(ENODATA)
         if codes:
             raise Refused(*codes)
         return [

@@ -203,5 +203,7 @@ def test_a_second_commit_finds_no_attempt(mount):
     for verb in (".commit", ".abort"):
         with refused(ENOENT):
             create(private / verb)
+    with refused(ENOENT):
+        private.rename(private.parent / "0")
     shutil.rmtree(private, ignore_errors=True)
     assert contents(private.parent) == {"0/0": b"x"}
