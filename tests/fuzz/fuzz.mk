@@ -16,7 +16,7 @@ fuzz-long: FUZZ_OPTIONS := -max_total_time=$(FUZZ_SECONDS)
 fuzz-quick fuzz-long: fuzz-programs
 	@for name in $(FUZZ_NAMES); do tests/fuzz/run $(FUZZ_BUILD) $$name $(FUZZ_OPTIONS) || exit 1; done
 
-$(FUZZ_SOURCES:%.c=$(BUILD)/%): %: %.o $(LIBRARY_OBJECTS)
+$(FUZZ_SOURCES:%.c=$(BUILD)/%): %: %.o $(BUILD)/tests/unit/scratch.o $(LIBRARY_OBJECTS)
 	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
 
 -include $(FUZZ_SOURCES:%.c=$(BUILD)/%.d)

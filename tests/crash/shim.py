@@ -1,0 +1,66 @@
+"""Starts a daemon on top of the preloaded library (see shim.h), and steers its faults."""
+
+import enum
+import mmap
+import os
+
+from harness import Mount
+from load.effort import built
+
+KILL = 0
+
+
+class Call(enum.IntEnum):
+    ALLOCATE = 1
+    WRITE = 2
+    READ = 3
+    SYNC = 4
+    OPEN = 5
+
+
+class ShimMount(Mount):
+    """A mount in `folder`, whose store is `folder`/disk/store."""
+
+    def __init__(self, folder, options, trace=False):
+        self.disk, self.trace = folder / "disk", folder / "trace"
+        self.disk.mkdir(parents=True, exist_ok=True)
+        (folder / "fault").write_bytes(bytes(32))
+        with (folder / "fault").open("r+b") as file:
+            self.fault = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+        environment = {
+            **os.environ,
+            "LD_PRELOAD": str(built("shim.so")),
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+            "SHIM_ROOT": str(self.disk),
+            "SHIM_FAULT": str(folder / "fault"),
+        }
+        if trace:
+            self.trace.write_bytes(b"")
+            environment["SHIM_TRACE"] = str(self.trace)
+        super().__init__(self.disk / "store", folder / "mnt", options, env=environment)
+
+    def stop(self):
+        """As SIGTERM does it, which saves starting two programs thousands of times."""
+        self.daemon.terminate()
+        code, self.daemon = self.daemon.wait(), None
+        assert code == 0, f"the daemon exited with {code}: {self.log_text()}"
+
+    def close(self):
+        if self.daemon and self.daemon.poll() is None:
+            self.stop()
+        else:
+            super().close()
+
+    def arm(self, call, nth, error):
+        """Fails the nth `call` from now with `error`, or kills the daemon there."""
+        self.fault[1], self.fault[2], self.fault[3] = 0, nth, error
+        self.fault[0] = call
+
+    def disarm(self):
+        """Returns how many calls were counted."""
+        self.fault[0] = 0
+        return self.fault[1]
+
+    def clock(self):
+        """The present moment, as a position in the trace."""
+        return self.trace.stat().st_size

@@ -1,0 +1,83 @@
+/* Fails the Nth call of one kind, or kills the daemon there. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tests/crash/shim.h"
+
+struct fault {
+    _Atomic int64_t call;  /* the kind to count; 0 for none */
+    _Atomic int64_t count; /* how many of them there have been */
+    _Atomic int64_t nth;
+    _Atomic int64_t error; /* 0 kills */
+};
+
+static struct fault *fault;
+
+__attribute__((constructor)) static void fault_map(void)
+{
+    const char *path = getenv("SHIM_FAULT");
+    if (!path)
+        return;
+    int file = REAL(open64)(path, O_RDWR | O_CLOEXEC);
+    fault = mmap(NULL, sizeof *fault, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (fault == MAP_FAILED)
+        abort();
+    close(file);
+}
+
+bool fault_strikes(enum call call)
+{
+    if (!fault || fault->call != call || ++fault->count != fault->nth)
+        return false;
+    if (!fault->error) {
+        trace_lock(); /* so that no change is made and left unrecorded */
+        kill(getpid(), SIGKILL);
+    }
+    errno = (int)fault->error;
+    return true;
+}
+
+/* The loader, libc and libcrypto allocate for their own ends, in ways that the daemon cannot
+ * influence, so their calls are not counted. */
+static bool allocation_fails(const void *caller)
+{
+    if (!fault || fault->call != CALL_ALLOCATE)
+        return false;
+    Dl_info library;
+    if (!dladdr(caller, &library) || strstr(library.dli_fname, "/ld-") ||
+        strstr(library.dli_fname, "/libc.so") || strstr(library.dli_fname, "/libcrypto."))
+        return false;
+    return fault_strikes(CALL_ALLOCATE);
+}
+
+#define ALLOCATE(call) (allocation_fails(__builtin_return_address(0)) ? NULL : (call))
+
+void *malloc(size_t size)
+{
+    return ALLOCATE(REAL(malloc)(size));
+}
+
+void *calloc(size_t count, size_t size)
+{
+    return ALLOCATE(REAL(calloc)(count, size));
+}
+
+void *realloc(void *memory, size_t size)
+{
+    return ALLOCATE(REAL(realloc)(memory, size));
+}
+
+char *strdup(const char *text)
+{
+    return ALLOCATE(REAL(strdup)(text));
+}
+
+char *strndup(const char *text, size_t size)
+{
+    return ALLOCATE(REAL(strndup)(text, size));
+}

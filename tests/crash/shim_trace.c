@@ -1,0 +1,72 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "tests/crash/shim.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static const char *root;
+static int trace = -1;
+
+__attribute__((constructor)) static void trace_open(void)
+{
+    root = getenv("SHIM_ROOT");
+    const char *path = getenv("SHIM_TRACE");
+    if (path && (trace = REAL(open64)(path, O_WRONLY | O_APPEND | O_CLOEXEC)) < 0)
+        abort();
+}
+
+bool place_find(struct place *place, int directory, const char *name)
+{
+    char link[64], base[PATH_MAX] = "", path[2 * PATH_MAX];
+    bool absolute = name && *name == '/';
+    if (!root || (directory == AT_FDCWD && !absolute))
+        return false;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", directory);
+    if (!absolute && readlink(link, base, sizeof base - 1) < 0)
+        return false;
+    snprintf(path, sizeof path, "%s%s%s", base, name && !absolute ? "/" : "", name ? name : "");
+    size_t length = strlen(root);
+    if (strncmp(path, root, length) != 0 || (path[length] && path[length] != '/'))
+        return false;
+    if (!memccpy(place->path, path + length + (path[length] == '/'), 0, sizeof place->path))
+        abort();
+    struct stat status;
+    bool exists = fstatat(directory, name ? name : "", &status, AT_EMPTY_PATH) == 0;
+    place->inode = exists ? status.st_ino : 0;
+    return true;
+}
+
+void trace_lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+void trace_unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+bool trace_is_on(void)
+{
+    return trace >= 0;
+}
+
+void trace_add(enum event event, const struct place *place, uint64_t number, const void *bytes,
+               size_t size)
+{
+    if (trace < 0)
+        return;
+    uint64_t header[] = {event, place->inode, number, strlen(place->path), size};
+    struct iovec parts[] = {
+        {header, sizeof header}, {(void *)place->path, header[3]}, {(void *)bytes, size}};
+    if (writev(trace, parts, 3) != (ssize_t)(sizeof header + header[3] + size))
+        abort();
+}

@@ -1,0 +1,33 @@
+/* A map's index and run lists on the disk. The input becomes a log with right checksums, as a
+ * forger would make it, so that the fuzzer gets past them. */
+#include "fs/shuffle/map.h"
+#include "tests/fuzz/fuzz.h"
+
+static void read_blocks(struct map *map, uint32_t first, uint32_t last)
+{
+    AUTO_BUFFER blocks = {0};
+    uint32_t next = UINT32_MAX;
+    REQUIRE(map_blocks(map, first, last, &blocks, &next) == 0 && next > last);
+    BUFFER_FOREACH(struct block, block, &blocks) {
+        size_t size = MIN(block->size, 300);
+        AUTO_FREE char *bytes = malloc(size + 1);
+        int error = block_read(map->log, block, (block->size - size) / 2, size, bytes);
+        REQUIRE(!error || error == -EIO);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct blob input = {data, size};
+    AUTO_DROP struct folder *shuffle = scratch_shuffle(scratch_shared());
+    struct disk_store *disk = &shuffle->object.catalog->disk;
+    struct map_row row = {.blocks = take_byte(&input), .extension = ""};
+    uint32_t first = take_byte(&input), last = first + take_byte(&input);
+    struct log *log = log_new(disk, disk_store_new_id(disk), COMPRESSION_NONE);
+    REQUIRE(log_append(log, input.bytes, input.size) == 0 && log_seal(log) == 0);
+    AUTO_DROP struct map *map = map_new(shuffle, &row, log_hold(log));
+    read_blocks(map, first, last);
+    read_blocks(map, 0, PARTITION_MAX);
+    log_discard(log);
+    return 0;
+}

@@ -1,0 +1,61 @@
+/* A checkpoint's record of files, as a rollback replays it. */
+#include "fs/shuffle/file.h"
+#include "fs/shuffle/slice.h"
+#include "tests/fuzz/fuzz.h"
+
+struct forging {
+    struct blob changes; /* pairs of a place and a byte */
+    struct slice_row row;
+    struct buffer frames, files;
+};
+
+static int forge(void *context, const void *found)
+{
+    struct forging *forging = context;
+    struct slice_row *row = &forging->row;
+    *row = *(const struct slice_row *)found;
+    buffer_append(&forging->frames, row->frames.bytes, row->frames.size);
+    buffer_append(&forging->files, row->files.bytes, row->files.size);
+    while (forging->changes.size) {
+        size_t at = take_byte(&forging->changes) % row->files.size;
+        forging->files.data[at] = (char)take_byte(&forging->changes);
+    }
+    row->frames.bytes = forging->frames.data;
+    row->files.bytes = forging->files.data;
+    return 0;
+}
+
+static void read_files(struct attempt *attempt)
+{
+    HOLD(&attempt->lock);
+    struct object *file;
+    RB_FOREACH(file, object_names, &attempt->files) {
+        char bytes[100];
+        ssize_t got = file_read((struct file *)file, 0, sizeof bytes, bytes);
+        REQUIRE(got >= 0 || got == -EIO);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct meta *meta = scratch_shared()->catalog->meta;
+    AUTO_DROP struct folder *shuffle = scratch_shuffle(scratch_shared());
+    AUTO_DROP struct attempt *attempt = scratch_attempt(shuffle, "0.a");
+    scratch_print(attempt, "0", "first");
+    scratch_print(attempt, "1", "second");
+    scratch_write(attempt, "0", 20, "third", 5);
+    struct forging forging = {.changes = {data, size}};
+    REQUIRE(slice_checkpoint(attempt) == 0);
+    REQUIRE(meta_each_slice(meta, attempt->row, forge, &forging) == 0);
+    meta_begin(meta);
+    meta_put_slice(meta, &forging.row);
+    REQUIRE(meta_end(meta) == 0);
+    int error = slice_rollback(attempt);
+    REQUIRE(!error || error == -EIO);
+    if (!error)
+        read_files(attempt);
+    scratch_release(shuffle);
+    buffer_free(&forging.frames);
+    buffer_free(&forging.files);
+    return 0;
+}

@@ -1,0 +1,50 @@
+/* A store in memory, and short ways to fill it, for the unit tests and the fuzzers. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fs/base/error.h"
+#include "fs/shuffle/attempt.h"
+
+/* An assertion for code that the fuzzers share, which have no cmocka. */
+#define REQUIRE(condition)                                                                         \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            fprintf(stderr, "%s:%d: not so: %s (%s)\n", __FILE__, __LINE__, #condition,            \
+                    error_text());                                                                 \
+            abort();                                                                               \
+        }                                                                                          \
+    } while (0)
+
+struct scratch {
+    char folder[64], store[80], key_file[80];
+    struct catalog_options options;
+    struct catalog *catalog;
+};
+
+extern const struct owner scratch_owner;
+
+/* `config` is what applications inherit, or NULL. */
+struct scratch *scratch_new(const char *config, bool encrypted);
+/* One that lasts until the program exits. */
+struct scratch *scratch_shared(void);
+void scratch_reopen(struct scratch *scratch);
+void scratch_free(struct scratch *scratch);
+
+/* The shuffle app/s, made if need be. These return what they find or make held. */
+struct folder *scratch_shuffle(struct scratch *scratch);
+struct attempt *scratch_attempt(struct folder *shuffle, const char *name);
+void scratch_release(struct folder *shuffle);
+
+/* Creates the file if need be. */
+void scratch_write(struct attempt *attempt, const char *name, uint64_t offset, const void *bytes,
+                   size_t size);
+void scratch_print(struct attempt *attempt, const char *name, const char *text);
+/* Appends .reduce/FIRST-LAST@MAPS_FROM-MAPS_TO. */
+int scratch_reduce(struct folder *shuffle, uint32_t first, uint32_t last, uint64_t maps_from,
+                   uint64_t maps_to, struct buffer *into);
+
+/* A repeatable random number below `limit`, and bytes that are half noise, half repeats. */
+size_t random_below(size_t limit);
+void random_fill(char *bytes, size_t size);

@@ -1,0 +1,182 @@
+/* Checksums, frames, logs and data files. */
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/store/checksum.h"
+#include "tests/unit/scratch.h"
+#include "tests/unit/unit.h"
+
+static uint32_t sum_of(enum checksum algorithm, const char *bytes, size_t size)
+{
+    return checksum_update(algorithm, checksum_of_nothing(algorithm), bytes, size);
+}
+
+TEST(checksums_give_their_standard_values)
+{
+    assert_int_equal(sum_of(CHECKSUM_CRC32C, "123456789", 9), 0xe3069283);
+    assert_int_equal(sum_of(CHECKSUM_CRC32, "123456789", 9), 0xcbf43926);
+    assert_int_equal(sum_of(CHECKSUM_ADLER32, "123456789", 9), 0x091e01de);
+    assert_int_equal(checksum_join_crc32(sum_of(CHECKSUM_CRC32, "1234", 4),
+                                         sum_of(CHECKSUM_CRC32, "56789", 5), 5),
+                     0xcbf43926);
+    static const char zeros[70001];
+    assert_int_equal(checksum_crc32_of_zeros(sizeof zeros),
+                     sum_of(CHECKSUM_CRC32, zeros, sizeof zeros));
+}
+
+TEST(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place)
+{
+    struct keys keys = {0};
+    assert_int_equal(keys_derive(&keys, (uint8_t[KEY_SIZE]){1}, (uint8_t[SALT_SIZE]){2}), 0);
+    uint8_t sealed[CODED_FRAME_MAX], copy[CODED_FRAME_MAX];
+    char plain[CODED_FRAME_SIZE];
+    AUTO_CODEC writer = {.keys = &keys, .log = 5};
+    struct coded_frame frame = {.number = 3, .bytes = sealed}, again = {.number = 3, .bytes = copy};
+    assert_int_equal(codec_encode(&writer, "secret", 6, &frame), 0);
+    assert_int_equal(codec_encode(&writer, "secret", 6, &again), 0);
+    assert_memory_not_equal(sealed, copy, frame.size);
+    const struct {
+        int log, number, flip, result;
+    } cases[] = {{6, 3, 0, -EBADMSG}, {5, 4, 0, -EBADMSG}, {5, 3, 1, -EBADMSG}, {5, 3, 0, 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_CODEC reader = {.keys = &keys, .log = cases[i].log};
+        memcpy(copy, sealed, frame.size);
+        copy[frame.size / 2] ^= cases[i].flip;
+        again.number = cases[i].number;
+        assert_int_equal(codec_decode(&reader, &again, plain), cases[i].result);
+    }
+    assert_string_equal(plain, "secret");
+    keys_free(&keys);
+}
+
+static void append_at_random(struct log *log, struct buffer *expected)
+{
+    size_t size = 1 + random_below(random_below(4) ? 5000 : 300000);
+    char *bytes = buffer_extend(expected, size);
+    random_fill(bytes, size);
+    assert_int_equal(log_append(log, bytes, size), 0);
+}
+
+static void assert_reads(struct log *log, const struct buffer *expected)
+{
+    AUTO_FREE char *found = malloc(expected->size);
+    for (int i = 0; i < 5; i++) {
+        size_t at = random_below(expected->size), left = expected->size - at;
+        size_t size = 1 + random_below(i ? MIN(left, 20000) : left);
+        assert_int_equal(log_read(log, at, size, found), 0);
+        assert_int_equal(memcmp(found, expected->data + at, size), 0);
+    }
+}
+
+/* Each format of log in turn, plain and encrypted. */
+static void with_each_log(void (*check)(struct log *log))
+{
+    for (int encrypted = 0; encrypted < 2; encrypted++) {
+        struct scratch *scratch = scratch_new(NULL, encrypted);
+        struct disk_store *disk = &scratch->catalog->disk;
+        for (int compression = 0; compression <= COMPRESSION_ZSTD; compression++) {
+            struct log *log = log_new(disk, disk_store_new_id(disk), compression);
+            check(log);
+            log_drop(log);
+        }
+        scratch_free(scratch);
+    }
+}
+
+static void check_round_trip(struct log *log)
+{
+    AUTO_BUFFER expected = {0};
+    for (int step = 0; step < 30; step++) {
+        append_at_random(log, &expected);
+        if (!random_below(5)) {
+            assert_int_equal(log_cut(log), 0);
+            size_t padding = log_size(log) - expected.size;
+            memset(buffer_extend(&expected, padding), 0, padding);
+        }
+        assert_reads(log, &expected);
+    }
+    assert_int_equal(log_seal(log), 0);
+    for (int step = 0; step < 30; step++)
+        assert_reads(log, &expected);
+    assert_int_equal(log_read(log, expected.size, 1, &(char){0}), -EIO);
+}
+
+TEST(a_log_reads_back_what_was_appended_before_and_after_the_seal)
+{
+    with_each_log(check_round_trip);
+}
+
+static void check_every_byte_is_guarded(struct log *log)
+{
+    char bytes[300];
+    random_fill(bytes, sizeof bytes);
+    assert_int_equal(log_append(log, bytes, sizeof bytes) ?: log_seal(log), 0);
+    int file = data_file_pin(log->disk, &log->file, true);
+    uint64_t sound_size;
+    for (off_t at = 0; at < (off_t)log_footprint(log); at++) {
+        char byte;
+        assert_int_equal(pread(file, &byte, 1, at), 1);
+        assert_int_equal(pwrite(file, &(char){byte ^ 1 << random_below(8)}, 1, at), 1);
+        assert_int_equal(log_verify(log, &sound_size), -EUCLEAN);
+        assert_int_equal(pwrite(file, &byte, 1, at), 1);
+    }
+    data_file_unpin(log->disk, &log->file);
+    assert_int_equal(log_verify(log, &sound_size), 0);
+    assert_int_equal(sound_size, sizeof bytes);
+}
+
+TEST(no_byte_of_a_data_file_can_change_unnoticed)
+{
+    with_each_log(check_every_byte_is_guarded);
+}
+
+TEST(more_logs_than_descriptors_can_be_in_use)
+{
+    struct scratch *scratch = scratch_new(NULL, false);
+    struct disk_store *disk = &scratch->catalog->disk;
+    struct log *logs[10];
+    disk->open_limit = 2;
+    for (size_t i = 0; i < COUNT_OF(logs); i++) {
+        logs[i] = log_new(disk, disk_store_new_id(disk), COMPRESSION_NONE);
+        assert_int_equal(log_append(logs[i], &i, sizeof i) ?: log_seal(logs[i]), 0);
+    }
+    for (size_t i = 0, found = 0; i < COUNT_OF(logs); i++) {
+        assert_int_equal(log_sync(logs[i]) ?: log_read(logs[i], 0, sizeof found, &found), 0);
+        assert_int_equal(found, i);
+        assert_in_range(disk->open_files, 1, 2);
+        log_drop(logs[i]);
+    }
+    scratch_free(scratch);
+}
+
+static int sync_that_fails_first(void *calls)
+{
+    return ++*(int *)calls == 1 ? -EIO : 0;
+}
+
+TEST(a_later_sync_does_not_vouch_for_what_a_failed_one_covered)
+{
+    int calls = 0;
+    struct shared_sync shared;
+    shared_sync_init(&shared, sync_that_fails_first, &calls);
+    struct sync_ticket first = shared_sync_ticket(&shared), second = shared_sync_ticket(&shared);
+    assert_int_equal(shared_sync_await(&shared, first), -EIO);
+    struct sync_ticket third = shared_sync_ticket(&shared), fourth = shared_sync_ticket(&shared);
+    assert_int_equal(shared_sync_await(&shared, third), 0);
+    assert_int_equal(shared_sync_await(&shared, fourth), 0);
+    assert_int_equal(shared_sync_await(&shared, second), -EIO);
+    assert_int_equal(calls, 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(checksums_give_their_standard_values),
+        cmocka_unit_test(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place),
+        cmocka_unit_test(a_log_reads_back_what_was_appended_before_and_after_the_seal),
+        cmocka_unit_test(no_byte_of_a_data_file_can_change_unnoticed),
+        cmocka_unit_test(more_logs_than_descriptors_can_be_in_use),
+        cmocka_unit_test(a_later_sync_does_not_vouch_for_what_a_failed_one_covered),
+    };
+    return cmocka_run_group_tests_name("store", tests, NULL, NULL);
+}
