@@ -4,6 +4,7 @@ import argparse
 import collections
 import random
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 from model.operations import TREE
 from model.search import check
@@ -13,20 +14,31 @@ SCENARIOS = {scenario.name: scenario for scenario in (TREE, FILES)}
 STEPS_A_SEED = 5000
 
 
+def run_seed(run):
+    arguments, seed, count = run
+    return check(SCENARIOS[arguments.scenario], seed, count, not arguments.no_shrink)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m model", description=__doc__)
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("--operations", type=int, default=STEPS_A_SEED)
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first seed")
     parser.add_argument("--no-shrink", action="store_true", help="report a failure as it was found")
+    parser.add_argument("--jobs", type=int, default=2, help="seeds to run at once")
     arguments = parser.parse_args()
 
+    starts = range(0, arguments.operations, STEPS_A_SEED)
+    runs = [
+        (arguments, seed, min(STEPS_A_SEED, arguments.operations - start))
+        for seed, start in enumerate(starts, arguments.seed)
+    ]
     tally = collections.Counter()
-    for seed, done in enumerate(range(0, arguments.operations, STEPS_A_SEED), arguments.seed):
-        print(f"seed {seed}: {done} of {arguments.operations} operations done", flush=True)
-        count = min(STEPS_A_SEED, arguments.operations - done)
+    with ProcessPoolExecutor(arguments.jobs) as pool:
         try:
-            tally += check(SCENARIOS[arguments.scenario], seed, count, not arguments.no_shrink)
+            for seed, outcomes in enumerate(pool.map(run_seed, runs), arguments.seed):
+                tally += outcomes
+                print(f"seed {seed}: {tally.total()} of {arguments.operations}", flush=True)
         except AssertionError as failure:
             sys.exit(str(failure))
     for operation in sorted({operation for operation, _ in tally}):
@@ -35,4 +47,5 @@ def main():
     print(f"{tally.total()} operations agreed")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -180,7 +180,7 @@ class Expected:
         shuffle = self._shuffle(at)
         committed = existing(shuffle.maps, number)
         partition = int(name.partition(".")[0])
-        if name != f"{partition}{shuffle.extension}" and committed.blocks:
+        if name != f"{partition}{shuffle.extension}" and shuffle.extensions_in_use():
             raise Refused(ENOENT)
         if partition in committed.removed:
             raise Refused(ENOENT, ENODATA)

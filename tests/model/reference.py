@@ -107,6 +107,9 @@ class Shuffle:
     def header(self):
         return max((each.header for each in self.maps.values()), default=b"")
 
+    def extensions_in_use(self):
+        return {self.extension for each in self.maps.values() if each.blocks}
+
     def complete(self):
         return len(self.maps) == self.settings.get("maps")
 
@@ -124,9 +127,8 @@ class Shuffle:
         except Refused:
             raise Refused(EINVAL, ERANGE) from None
         header = attempt.files.get(".header", b"")
-        binding = {self.extension for each in self.maps.values() if each.blocks}
         faults = {
-            EINVAL: len(extensions | binding) > 1 or len({header, self.header} - {b""}) > 1,
+            EINVAL: len(extensions | self.extensions_in_use()) > 1 or len({header, self.header} - {b""}) > 1,
             ERANGE: number >= self.settings.get("maps", number + 1)
             or (partitions and max(blocks, default=0) >= partitions),
             EBADMSG: ".checksums" in attempt.files and wrong_checksum(attempt.files, blocks),
