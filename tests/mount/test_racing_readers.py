@@ -5,10 +5,13 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from errno import EAGAIN, ENODATA, ENOENT
+from errno import EAGAIN, ENODATA, ENOENT, ESTALE
 
 from harness import commit, create
 from support import configure, ls, noise, put
+
+# The kernel retries a path once when a folder in it dies under the walk, and then says ESTALE.
+GONE = ENOENT, ESTALE
 
 
 @contextlib.contextmanager
@@ -62,7 +65,7 @@ def test_views_while_a_map_is_released_and_committed_again(mount):
         gives(shuffle / ".reduce/0", [first + second], ENODATA),
         gives(shuffle / ".reduce/0", [first + second], ENODATA),
         gives(shuffle / ".by-partition/0/1", [second], ENODATA),
-        gives(shuffle / "1/0", [second], ENOENT),
+        gives(shuffle / "1/0", [second], *GONE),
         no_listing_is_short,
     ):
         for _ in range(60):
@@ -75,9 +78,9 @@ def test_names_that_are_reused_for_other_bytes(mount):
     configure(app, durability="process")
     versions = [noise(size, size) for size in (5, 9000, 70_000)]
     with meanwhile(
-        gives(app / "job/.reduce/0", versions, ENOENT, EAGAIN, ENODATA),
-        gives(app / "job/0/0", versions, ENOENT),
-        gives(app / ".blocks/b", versions, ENOENT),
+        gives(app / "job/.reduce/0", versions, *GONE, EAGAIN, ENODATA),
+        gives(app / "job/0/0", versions, *GONE),
+        gives(app / ".blocks/b", versions, *GONE),
     ):
         for version in versions * 20:
             commit(mount.shuffle("job", maps=1), 0, {0: version})
