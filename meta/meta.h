@@ -29,6 +29,7 @@ struct folder_row {
     int64_t id, parent, kind;
     const char *name, *config;
     int64_t frozen, was_complete, released;
+    struct blob header; /* a shuffle's, encrypted if the store is */
     int64_t used_until; /* no later than this was an application last used */
     struct owner owner;
 };
@@ -53,7 +54,8 @@ struct map_row {
     const char *name; /* of a block outside a shuffle, else NULL */
     int64_t digest;
     int64_t log, compression, log_size, log_stored, table_checksum;
-    int64_t index_at, blocks, checksums, header_size, header_digest;
+    int64_t index_at, blocks, checksums;
+    int64_t header_digest; /* 0 if it had no header */
     int64_t bytes, stored_bytes, partitions;
     const char *extension, *tag;
     int64_t executor; /* a folder, or 0 */

@@ -20,7 +20,7 @@ static const char schema[] =
     "CREATE TABLE commits (count);"
     "INSERT INTO commits VALUES (0);"
     "CREATE TABLE folders (id INTEGER PRIMARY KEY, parent, kind, name, config, frozen,"
-    " was_complete, released, used_until, " OWNER ", seal);"
+    " was_complete, released, header, used_until, " OWNER ", seal);"
     "CREATE INDEX folders_by_parent ON folders (parent);"
     "CREATE INDEX released_folders ON folders (id) WHERE released;"
     "CREATE TABLE attempts (id INTEGER PRIMARY KEY, folder, map, name, config, lost, " OWNER
@@ -28,7 +28,7 @@ static const char schema[] =
     "CREATE TABLE slices (attempt INTEGER, number INTEGER, log_size, log_stored, frames, files,"
     " seal, PRIMARY KEY (attempt, number));"
     "CREATE TABLE maps (folder INTEGER, number INTEGER, name, digest, log INTEGER, compression,"
-    " log_size, log_stored, table_checksum, index_at, blocks, checksums, header_size,"
+    " log_size, log_stored, table_checksum, index_at, blocks, checksums,"
     " header_digest, bytes, stored_bytes, partitions, extension, tag, executor, synced, block_uid,"
     " block_gid, " OWNER ", seal, PRIMARY KEY (folder, number)) WITHOUT ROWID;"
     "CREATE TABLE block_sizes (log INTEGER PRIMARY KEY, sizes);"
@@ -54,10 +54,10 @@ static const char schema[] =
 /* A row's struct, a letter a field: i for int64_t, t for text, b for a blob. A final ! stands for
  * the seal. */
 #define STORE_SHAPE "bi!"
-#define FOLDER_SHAPE "iiittiiiiiiii!"
+#define FOLDER_SHAPE "iiittiiibiiiii!"
 #define ATTEMPT_SHAPE "iiittiiiii!"
 #define SLICE_SHAPE "iiiibb!"
-#define MAP_SHAPE "iitiiiiiiiiiiiiiittiiiiiiii!"
+#define MAP_SHAPE "iitiiiiiiiiiiiiittiiiiiiii!"
 _Static_assert(sizeof(struct map_row) == (sizeof MAP_SHAPE - 2) * sizeof(int64_t),
                "a letter for each field, on a 64-bit machine");
 
@@ -171,7 +171,7 @@ int schema_read_store(struct meta *meta, meta_visitor *visit, void *context)
 
 void meta_put_folder(struct meta *meta, const struct folder_row *row)
 {
-    put_row(meta, "REPLACE INTO folders VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", FOLDER_SHAPE, row);
+    put_row(meta, "REPLACE INTO folders VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", FOLDER_SHAPE, row);
 }
 
 void meta_put_attempt(struct meta *meta, const struct attempt_row *row)
@@ -203,7 +203,7 @@ void meta_drop_orphan_slices(struct meta *meta)
 void meta_put_map(struct meta *meta, const struct map_row *row)
 {
     put_row(meta,
-            "REPLACE INTO maps VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            "REPLACE INTO maps VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             MAP_SHAPE, row);
 }
 

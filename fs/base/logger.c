@@ -1,6 +1,7 @@
 #include "fs/base/logger.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
@@ -17,6 +18,7 @@ static const char *const level_names[] = {
     [LOG_ERR] = "error", [LOG_WARNING] = "warning", [LOG_INFO] = "info", [LOG_DEBUG] = "debug"};
 static int threshold = LOG_INFO;
 static int destination = STDERR_FILENO;
+static char file_path[PATH_MAX];
 
 int logger_set_level(const char *name)
 {
@@ -34,13 +36,27 @@ int logger_level(void)
     return threshold;
 }
 
+static int open_log(const char *path)
+{
+    return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+}
+
 int logger_use_file(const char *path)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    int file = open_log(path);
     if (file < 0)
         return system_error("open the log file %s", path);
     destination = file;
+    if (!realpath(path, file_path))
+        *file_path = '\0';
     return 0;
+}
+
+void logger_reopen(void)
+{
+    AUTO_CLOSE int file = *file_path ? open_log(file_path) : -1;
+    if (file >= 0)
+        dup3(file, destination, O_CLOEXEC);
 }
 
 void logger_use_syslog(void)

@@ -11,7 +11,7 @@
 #include "fs/base/logger.h"
 #include "fs/fuse/session.h"
 
-static sigset_t stop_signals(void)
+static sigset_t awaited_signals(void)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -23,7 +23,7 @@ static sigset_t stop_signals(void)
 
 void server_block_signals(void)
 {
-    sigset_t signals = stop_signals();
+    sigset_t signals = awaited_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -100,9 +100,9 @@ static int serve(struct session *session, const struct server_options *options)
     TEMP_FAILURE_RETRY(sem_wait(&session->started));
     options->on_ready(options->context);
     /* A worker that finds the mount gone sends SIGTERM too. */
-    sigset_t signals = stop_signals();
-    int received;
-    sigwait(&signals, &received);
+    sigset_t signals = awaited_signals();
+    for (int received; !sigwait(&signals, &received) && received == SIGHUP;)
+        logger_reopen();
     if (!session->is_disconnected)
         tree_finish_verbs(session->tree);
     workers_stop(workers);

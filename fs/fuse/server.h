@@ -16,6 +16,6 @@ struct server_options {
 
 /* Call this before any thread starts: the signals that stop the server wait for it. */
 void server_block_signals(void);
-/* Mounts, and serves until it is unmounted or gets SIGTERM, SIGINT or SIGHUP. Requests under way
- * are then finished, and the mount is removed. */
+/* Mounts, and serves until it is unmounted or gets SIGTERM or SIGINT. Requests under way are
+ * then finished, and the mount is removed. SIGHUP reopens the log file. */
 int server_run(struct catalog *catalog, const struct server_options *options);

@@ -9,8 +9,8 @@ enum { RUN_BATCH = 64 };
 static int read_runs(struct log *log, const struct block *block, uint64_t first, size_t count,
                      struct block_run *runs)
 {
-    return log_read(log, block->at + sizeof(uint64_t) + first * sizeof *runs, count * sizeof *runs,
-                    runs);
+    return log_read_index(log, block->at + sizeof(uint64_t) + first * sizeof *runs,
+                          count * sizeof *runs, runs);
 }
 
 /* Finds the run that holds `offset`, and where it starts in the block. */
@@ -41,7 +41,7 @@ int block_read(struct log *log, const struct block *block, uint64_t offset, size
     if (!block->has_runs)
         return log_read(log, block->at + offset, size, into);
     uint64_t count, index, start, end = offset + size;
-    int error = log_read(log, block->at, sizeof count, &count);
+    int error = log_read_index(log, block->at, sizeof count, &count);
     if (error || (error = find_run(log, block, count, offset, &index, &start)))
         return error;
     while (!error && offset < end) {

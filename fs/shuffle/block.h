@@ -1,7 +1,7 @@
 /* A committed block, as its map's index has it.
  *
- * A sealed log ends with the index (one of these for each block, in order of partition), the
- * checksums that the writer gave, and the header. A block that is not one stretch of the log has a
+ * A sealed log ends with the index (one of these for each block, in order of partition) and the
+ * checksums that the writer gave. A block that is not one stretch of the log has a
  * run list, somewhere before the index: a uint64_t count, then that many struct block_run. */
 #pragma once
 

@@ -31,7 +31,7 @@ static int check_against_shuffle(struct commit *commit)
     if (row->blocks && shuffle->extension_users && strcmp(row->extension, shuffle->extension) != 0)
         return refuse(EINVAL, "its extension is '%s', but the shuffle's is '%s'; rename its files",
                       row->extension, shuffle->extension);
-    if (row->header_size && shuffle->header_users && row->header_digest != shuffle->header_digest)
+    if (row->header_digest && shuffle->header_users && row->header_digest != shuffle->header_digest)
         return refuse(EINVAL, ".header differs from the other maps'; write the same bytes (gzip "
                               "needs -n for that)");
     struct object *executor =
@@ -75,6 +75,12 @@ static int claim(struct commit *commit)
     commit->slot = slot;
     slot->claimed = attempt->committing = true;
     commit->folder->claims++;
+    if (commit->output.row.header_digest && !commit->folder->header_users) {
+        buffer_free(&commit->folder->header);
+        commit->folder->header = commit->output.header;
+        commit->folder->is_header_saved = false;
+        commit->output.header = (struct buffer){0};
+    }
     map_count_format(commit->folder, &commit->output.row, 1);
     return 0;
 }
@@ -93,7 +99,13 @@ static int save(struct commit *commit, const char *sizes)
     meta_put_blocks(meta, commit->map->row.log, sizes);
     if (attempt->slot)
         meta_drop_attempt(meta, attempt->row);
-    return meta_end(meta);
+    if (!commit->folder->is_header_saved) {
+        struct folder_row row = folder_row_of(commit->folder);
+        meta_put_folder(meta, &row);
+    }
+    if (!(error = meta_end(meta)))
+        commit->folder->is_header_saved = true;
+    return error;
 }
 
 static int write_durably(struct commit *commit, struct log **sealed)

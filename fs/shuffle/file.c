@@ -311,11 +311,12 @@ static int sum_piece(void *context, uint64_t at, uint64_t size)
     struct summing *summing = context;
     struct extent *extent = extents_from(&summing->file->extents, summing->offset);
     summing->offset += size;
-    if (summing->algorithm != CHECKSUM_CRC32 ||
-        (at != IN_HOLE && !(extent->has_crc32 && extent->size == size)))
+    if (at == IN_HOLE)
+        *summing->sum = checksum_add_zeros(summing->algorithm, *summing->sum, size);
+    else if (summing->algorithm == CHECKSUM_CRC32 && extent->has_crc32 && extent->size == size)
+        *summing->sum = checksum_join_crc32(*summing->sum, extent->crc32, size);
+    else
         return scan_piece(&(struct scanning){summing->cursor, sum_bytes, summing}, at, size);
-    *summing->sum = checksum_join_crc32(
-        *summing->sum, at == IN_HOLE ? checksum_crc32_of_zeros(size) : extent->crc32, size);
     return 0;
 }
 

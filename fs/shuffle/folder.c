@@ -35,6 +35,7 @@ static void destroy(struct object *object)
         folder_remove_slot(folder, RB_ROOT(&folder->slots));
     totals_clear(folder);
     buffer_free(&folder->announcements);
+    buffer_free(&folder->header);
     free(folder->config);
 }
 
@@ -53,7 +54,9 @@ static int new_folder(struct catalog *catalog, struct folder *parent, const stru
     folder->used_at = MIN(row->used_until, clock_now());
     pthread_mutex_init(&folder->totals_lock, NULL);
     TAILQ_INIT(&folder->waiters);
-    if (row->config && !(folder->config = strdup(row->config)))
+    folder->is_header_saved = true;
+    if ((row->config && !(folder->config = strdup(row->config))) ||
+        (row->header.size && buffer_append(&folder->header, row->header.bytes, row->header.size)))
         return out_of_memory();
     return configure_settings(folder, &folder->settings);
 }
@@ -160,6 +163,7 @@ struct folder_row folder_row_of(const struct folder *folder)
                                .config = folder->config,
                                .frozen = folder->frozen,
                                .was_complete = folder->was_complete,
+                               .header = {folder->header.data, folder->header.size},
                                .used_until = folder->used_until,
                                .owner = folder->object.owner};
 }

@@ -45,11 +45,14 @@ struct folder {
     /* All maps must agree on these, while any that is committed or claimed has one. */
     char extension[EXTENSION_LENGTH_MAX + 1];
     int64_t header_digest, extension_users, header_users;
+    struct buffer header; /* as it is stored; it counts while a committed map has one */
+    bool is_header_saved;
+    int64_t headed_maps;
 
     /* Protected by the catalog's lock: */
     struct usage usage;
     uint64_t removals;     /* grows whenever a block or map is removed */
-    struct roster *roster; /* all the maps, kept from one view to the next */
+    struct roster *roster; /* the last one made, for the next view */
     TAILQ_HEAD(, waiter) waiters;
     struct buffer announcements; /* while there are waiters */
     TAILQ_ENTRY(folder) to_clear;

@@ -80,7 +80,7 @@ void map_count_format(struct folder *folder, const struct map_row *row, int chan
         snprintf(folder->extension, sizeof folder->extension, "%s", row->extension);
         folder->extension_users += change;
     }
-    if (row->header_size) {
+    if (row->header_digest) {
         folder->header_digest = row->header_digest;
         folder->header_users += change;
     }
@@ -92,6 +92,7 @@ void map_attach(struct map *map, struct slot *slot)
     struct catalog *catalog = folder->object.catalog;
     slot->map = object_hold(map);
     slot->digest = map->row.digest;
+    folder->headed_maps += map->row.header_digest != 0;
     folder_account(folder, (struct usage){.maps = !map->row.name,
                                           .blocks = map->row.blocks,
                                           .bytes = map->row.bytes,
@@ -137,6 +138,7 @@ void map_unlink(struct map *map, struct slot *slot, bool discard)
     int64_t removed = map->removed_count;
     map->object.gone = true;
     slot->map = NULL;
+    folder->headed_maps -= map->row.header_digest != 0;
     folder_account(folder, (struct usage){.maps = -!map->row.name,
                                           .blocks = removed - map->row.blocks,
                                           .removed_blocks = -removed,

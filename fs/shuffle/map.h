@@ -43,9 +43,8 @@ int map_block(struct map *map, uint32_t partition, struct block *block);
 int map_live_blocks(struct map *map, struct buffer *into);
 /* Whether a block in the range has been removed, and which. */
 bool map_removed_within(struct map *map, uint32_t first, uint32_t last, uint32_t *partition);
-/* The map is in use for these. */
+/* The map is in use. */
 int map_read_checksums(struct map *map, struct buffer *into);
-int map_read_header(struct map *map, struct buffer *into);
 
 /* What programs do. */
 int map_remove_block(struct map *map, uint32_t partition);

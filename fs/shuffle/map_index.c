@@ -14,7 +14,8 @@ struct search {
 
 static int read_entries(struct map *map, uint64_t first, size_t count, struct block *into)
 {
-    return log_read(map->log, map->row.index_at + first * sizeof *into, count * sizeof *into, into);
+    return log_read_index(map->log, map->row.index_at + first * sizeof *into, count * sizeof *into,
+                          into);
 }
 
 /* Finds the place of the first block from `partition` on, and reads it if there is one. A map that
@@ -124,22 +125,12 @@ int map_live_blocks(struct map *map, struct buffer *into)
     return 0;
 }
 
-static int read_after_index(struct map *map, uint64_t skip, size_t size, struct buffer *into)
+int map_read_checksums(struct map *map, struct buffer *into)
 {
+    size_t size = map->row.checksums * sizeof(struct given_checksum);
     void *room = buffer_extend(into, size);
     if (!room)
         return out_of_memory();
-    return log_read(map->log, map->row.index_at + map->row.blocks * sizeof(struct block) + skip,
-                    size, room);
-}
-
-int map_read_checksums(struct map *map, struct buffer *into)
-{
-    return read_after_index(map, 0, map->row.checksums * sizeof(struct given_checksum), into);
-}
-
-int map_read_header(struct map *map, struct buffer *into)
-{
-    return read_after_index(map, map->row.checksums * sizeof(struct given_checksum),
-                            map->row.header_size, into);
+    return log_read(map->log, map->row.index_at + map->row.blocks * sizeof(struct block), size,
+                    room);
 }

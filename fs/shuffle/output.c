@@ -281,11 +281,11 @@ static int gather_header(struct output *output)
     ssize_t size = file_read(file, 0, file->size, bytes);
     if (size < 0 || (error = format_check_header(output->extension, bytes, size)))
         return error ?: size;
-    output->row.header_size = size;
     while (size && (bytes[size - 1] == '\n' || bytes[size - 1] == '\r'))
         size--;
-    return keys_conceal(&output->attempt->log->disk->keys, XXH3_64bits(bytes, size),
-                        &output->row.header_digest);
+    const struct keys *keys = &output->attempt->log->disk->keys;
+    return keys_conceal(keys, XXH3_64bits(bytes, size), &output->row.header_digest)
+               ?: keys_encrypt(keys, parent_folder(output->attempt)->row, &output->header);
 }
 
 /* The CRC-32 of all the blocks in a row. Stretches that were written whole need no reading. */
@@ -317,7 +317,9 @@ static uint64_t mix(uint64_t hash, uint64_t first, uint64_t second)
  * reading all of it again. */
 static int compute_digest(struct output *output)
 {
-    uint64_t hash = 0, block_size = 0;
+    uint64_t hash =
+        output->row.bytes ? XXH3_64bits(output->extension, strlen(output->extension)) : 0;
+    uint64_t block_size = 0;
     uint32_t sum = 0;
     int error = 0;
     BUFFER_FOREACH(const struct run, run, &output->runs) {

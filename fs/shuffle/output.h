@@ -15,8 +15,8 @@ struct output {
     struct buffer files;     /* struct file * */
     struct buffer runs;      /* by partition, then in file order */
     struct buffer checksums; /* struct given_checksum */
-    struct buffer header;
-    bool is_scattered; /* .data was not in order of partition */
+    struct buffer header;    /* as it is stored */
+    bool is_scattered;       /* .data was not in order of partition */
     char extension[EXTENSION_LENGTH_MAX + 1];
     struct map_row row; /* filled as it becomes known */
 };

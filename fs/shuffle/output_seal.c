@@ -140,10 +140,7 @@ static int write_index(struct sealing *sealing)
         run = end;
     }
     output->row.index_at = log_size(log);
-    const struct buffer *parts[] = {&sealing->index, &output->checksums, &output->header};
-    for (int i = 0; i < 3 && !error; i++)
-        error = log_append(log, buffer_text(parts[i]), parts[i]->size);
-    return error ?: buffer_status(&sealing->stretches) ?: log_finish(log);
+    return error ?: log_append(log, buffer_text(&sealing->index), sealing->index.size) ?: log_append(log, buffer_text(&output->checksums), output->checksums.size) ?: buffer_status(&sealing->stretches) ?: log_finish(log);
 }
 
 /* Blocks compress unequally, so in a compressed map each has [size, stored size]. */

@@ -1,5 +1,8 @@
 #include "fs/shuffle/roster.h"
 
+#include <string.h>
+#include <xxhash.h>
+
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 
@@ -54,13 +57,6 @@ static int check(struct folder *shuffle, const struct buffer *ranges, size_t *co
     return 0;
 }
 
-static bool adopt_header(struct roster *roster, struct map *map)
-{
-    if (!roster->header_map && map && map->row.header_size && map_use(map))
-        roster->header_map = object_hold(map);
-    return roster->header_map;
-}
-
 static int fill(struct folder *shuffle, const struct map_range *ranges, size_t count,
                 struct roster **made)
 {
@@ -73,24 +69,12 @@ static int fill(struct folder *shuffle, const struct map_range *ranges, size_t c
         for (; slot && slot->number <= ranges->last; slot = RB_NEXT(slots, &shuffle->slots, slot)) {
             roster->members[roster->count++] =
                 (struct member){object_hold(slot->map), map_use(slot->map)};
-            adopt_header(roster, slot->map);
+            roster->has_removals |= slot->map->removed_count != 0;
+            roster->stamp =
+                XXH3_64bits_withSeed(&slot->map->row.log, sizeof(int64_t), roster->stamp);
         }
     }
-    if (roster->header_map || !shuffle->header_users)
-        return 0;
-    struct slot *slot;
-    bool had_header = false;
-    RB_FOREACH(slot, slots, &shuffle->slots) {
-        if (adopt_header(roster, slot->map))
-            return 0;
-        had_header |= slot->map && slot->map->row.header_size;
-    }
-    if (!had_header)
-        return 0;
-    roster_drop(roster);
-    *made = NULL;
-    return refuse(ENODATA, "the header went with the last block of the maps that had it; remove "
-                           "them, and commit them again");
+    return 0;
 }
 
 int roster_check(struct folder *shuffle, const struct buffer *ranges)
@@ -99,16 +83,31 @@ int roster_check(struct folder *shuffle, const struct buffer *ranges)
     return check(shuffle, ranges, &(size_t){0});
 }
 
+static bool is_kept(const struct folder *shuffle, const struct buffer *ranges)
+{
+    const struct buffer *kept = shuffle->roster ? &shuffle->roster->ranges : NULL;
+    return kept && kept->size == ranges->size &&
+           !memcmp(buffer_text(kept), buffer_text(ranges), kept->size) && object_alive(shuffle);
+}
+
 int roster_take(struct folder *shuffle, const struct buffer *ranges, struct roster **roster)
 {
     HOLD(&shuffle->object.catalog->lock);
-    size_t count;
-    int error = check(shuffle, ranges, &count);
-    if (error || ranges->size)
-        return error ?: fill(shuffle, BUFFER_ITEMS(ranges, struct map_range), count, roster);
-    if (!shuffle->roster &&
-        (error = fill(shuffle, &(struct map_range){0, count - 1}, count, &shuffle->roster)))
-        return error;
+    if (!is_kept(shuffle, ranges)) {
+        size_t count;
+        int error = check(shuffle, ranges, &count);
+        if (error)
+            return error;
+        struct map_range all = {0, count - 1};
+        roster_forget(shuffle);
+        error = fill(shuffle, ranges->size ? BUFFER_ITEMS(ranges, struct map_range) : &all, count,
+                     &shuffle->roster)
+                    ?: buffer_append(&shuffle->roster->ranges, buffer_text(ranges), ranges->size);
+        if (error) {
+            roster_forget(shuffle);
+            return error;
+        }
+    }
     shuffle->roster->references++;
     *roster = shuffle->roster;
     return 0;
@@ -136,9 +135,7 @@ void roster_drop(struct roster *roster)
             map_unuse(roster->members[i].map);
         object_drop(roster->members[i].map);
     }
-    if (roster->header_map)
-        map_unuse(roster->header_map);
-    object_drop(roster->header_map);
+    buffer_free(&roster->ranges);
     free(roster);
 }
 

@@ -10,7 +10,9 @@ struct map_range {
 
 struct roster {
     _Atomic int references;
-    struct map *header_map; /* in use; NULL if there is no header */
+    struct buffer ranges;
+    uint64_t stamp;    /* equal for the same maps */
+    bool has_removals; /* of blocks, when it was made; the next removal ends its keeping */
     size_t count;
     struct member {
         struct map *map; /* held */
@@ -22,7 +24,7 @@ struct roster {
  * -ENODATA if one is missing. */
 int roster_check(struct folder *shuffle, const struct buffer *ranges);
 int roster_take(struct folder *shuffle, const struct buffer *ranges, struct roster **roster);
-/* A roster of one map, which is in the set, and the shuffle's header. */
+/* A roster of one map, which is in the set. */
 int roster_take_one(struct folder *shuffle, const struct buffer *ranges, uint64_t map,
                     struct roster **roster);
 void roster_drop(struct roster *roster);

@@ -2,21 +2,17 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/text.h"
 #include "fs/shuffle/names.h"
+#include "fs/shuffle/pieces.h"
 
 /* A view can span millions of blocks. It is cut into chapters of about this many, and holds the
  * pieces of one at a time. */
 enum { CHAPTER_BLOCKS = 256 * 1024 };
-
-struct piece {
-    uint64_t end; /* in the view */
-    struct map *map;
-    struct block block;
-};
 
 struct chapter {
     uint64_t end; /* in the view */
@@ -34,6 +30,11 @@ struct view {
     size_t loaded;
 };
 
+static struct map *map_of(const struct view *view, const struct piece *piece)
+{
+    return view->roster->members[piece->member].map;
+}
+
 static uint64_t joined_size(const struct view *view, const struct block *block)
 {
     return block->size + (view->is_text && view->kind != VIEW_BLOCK && !block->ends_line);
@@ -42,7 +43,7 @@ static uint64_t joined_size(const struct view *view, const struct block *block)
 static int format_line(const struct view *view, const struct piece *piece, struct buffer *line)
 {
     buffer_truncate(line, 0);
-    buffer_append(line, piece->map->object.name, strlen(piece->map->object.name));
+    buffer_append(line, map_of(view, piece)->object.name, strlen(map_of(view, piece)->object.name));
     buffer_append(line, " ", 1);
     text_append_number(line, piece->block.partition);
     buffer_append(line, " ", 1);
@@ -69,33 +70,14 @@ int view_check_block(struct map *map, const struct block *block, const struct ca
                   map->object.name, (unsigned)block->partition);
 }
 
-static int compare_pieces(const void *left, const void *right)
-{
-    const struct piece *one = left, *other = right;
-    return COMPARE(one->block.partition, other->block.partition)
-               ?: COMPARE(one->map->row.number, other->map->row.number);
-}
-
 static int gather_pieces(struct view *view, const struct chapter *chapter,
                          const struct caller *caller, uint32_t *next)
 {
-    AUTO_BUFFER blocks = {0};
-    buffer_truncate(&view->pieces, 0);
-    for (size_t i = 0; i < view->roster->count; i++) {
-        const struct member *member = &view->roster->members[i];
-        buffer_truncate(&blocks, 0);
-        int error = map_blocks(member->map, chapter->first, chapter->last, &blocks, next);
-        BUFFER_FOREACH(struct block, block, &blocks)
-            if (!error && block->size && !(error = view_check_block(member->map, block, caller)))
-                error = buffer_append(&view->pieces, &(struct piece){0, member->map, *block},
-                                      sizeof(struct piece));
-        if (error)
-            return error;
-    }
-    if (chapter->first != chapter->last && view->pieces.size)
-        qsort(view->pieces.data, BUFFER_COUNT(&view->pieces, struct piece), sizeof(struct piece),
-              compare_pieces);
-    return 0;
+    int error = pieces_gather(view->roster, chapter->first, chapter->last, &view->pieces, next);
+    BUFFER_FOREACH(struct piece, piece, &view->pieces)
+        if (!error && (piece->block.lost || caller->checked))
+            error = view_check_block(map_of(view, piece), &piece->block, caller);
+    return error;
 }
 
 /* Finds a chapter's pieces, and moves `offset` from its start to its end. */
@@ -130,12 +112,19 @@ static int plan_chapters(struct view *view, const struct view_request *request,
     return 0;
 }
 
-static int load_header(struct view *view, const char *extension)
+static int load_header(struct view *view, struct folder *shuffle, char *extension)
 {
+    struct catalog *catalog = shuffle->object.catalog;
     struct buffer *header = &view->header;
-    if (!view->roster->header_map || view->kind == VIEW_SIZES)
-        return 0;
-    int error = map_read_header(view->roster->header_map, header)
+    pthread_mutex_lock(&catalog->lock);
+    memcpy(extension, shuffle->extension, sizeof shuffle->extension);
+    if (shuffle->headed_maps && view->kind != VIEW_SIZES)
+        buffer_append(header, buffer_text(&shuffle->header), shuffle->header.size);
+    pthread_mutex_unlock(&catalog->lock);
+    view->is_text = format_of(extension) == FORMAT_LINES;
+    if (!header->size)
+        return buffer_status(header);
+    int error = keys_decrypt(&catalog->disk.keys, shuffle->row, header)
                     ?: format_check_header(extension, header->data, header->size);
     if (!error && view->is_text && header->data[header->size - 1] != '\n')
         error = buffer_append(header, "\n", 1);
@@ -145,7 +134,7 @@ static int load_header(struct view *view, const char *extension)
 
 static int check_none_removed(const struct roster *roster, const struct view_request *request)
 {
-    for (size_t i = 0; i < roster->count; i++) {
+    for (size_t i = 0; roster->has_removals && i < roster->count; i++) {
         struct map *map = roster->members[i].map;
         uint32_t partition;
         if (map_removed_within(map, request->first, request->last, &partition))
@@ -164,18 +153,14 @@ static int plan(struct view *view, struct folder *shuffle, const struct view_req
     if (error || (error = check_none_removed(view->roster, request)))
         return error;
     char extension[sizeof shuffle->extension];
-    pthread_mutex_lock(&shuffle->object.catalog->lock);
-    memcpy(extension, shuffle->extension, sizeof extension);
-    pthread_mutex_unlock(&shuffle->object.catalog->lock);
-    enum format format = format_of(extension);
-    if (format == FORMAT_UNJOINABLE && request->kind == VIEW_JOINED)
+    if ((error = load_header(view, shuffle, extension)))
+        return error;
+    if (request->kind == VIEW_JOINED && format_of(extension) == FORMAT_UNJOINABLE)
         return refuse(ENOTSUP, "%s files would be misread if joined; read .by-partition instead",
                       extension);
-    view->is_text = format == FORMAT_LINES;
-    for (size_t i = 0; i < view->roster->count; i++)
-        view->stamp = view->stamp * 0x9e3779b97f4a7c15U + view->roster->members[i].map->row.log;
-    error = load_header(view, extension) ?: plan_chapters(view, request, caller);
-    view->stamp += view->size;
+    error = plan_chapters(view, request, caller);
+    view->stamp = XXH3_64bits_withSeed(view->header.data, view->header.size, view->roster->stamp) +
+                  view->size;
     return error;
 }
 
@@ -230,8 +215,8 @@ static int read_piece(const struct view *view, const struct piece *piece, uint64
     }
     if (offset + size > piece->block.size)
         into[--size] = '\n';
-    int error = block_read(piece->map->log, &piece->block, offset, size, into);
-    return error ? refuse(-error, "block %s/%u: %s", piece->map->object.name,
+    int error = block_read(map_of(view, piece)->log, &piece->block, offset, size, into);
+    return error ? refuse(-error, "block %s/%u: %s", map_of(view, piece)->object.name,
                           (unsigned)piece->block.partition, error_text())
                  : 0;
 }
@@ -297,13 +282,12 @@ int view_list_maps(struct folder *shuffle, const struct view_request *request, s
     struct roster *roster = NULL;
     int error =
         roster_take(shuffle, &request->ranges, &roster) ?: check_none_removed(roster, request);
-    for (size_t i = 0; !error && i < roster->count; i++) {
-        struct map *map = roster->members[i].map;
-        struct block block = {0};
-        int found = map_block(map, request->first, &block);
-        error = found > 0 && block.size ? buffer_append(into, &map->row.number, sizeof(uint64_t))
-                                        : MIN(found, 0);
-    }
+    AUTO_BUFFER pieces = {0};
+    error = error ?: pieces_gather(roster, request->first, request->first, &pieces, NULL);
+    BUFFER_FOREACH(struct piece, piece, &pieces)
+        error = error
+                    ?: buffer_append(into, &roster->members[piece->member].map->row.number,
+                                     sizeof(uint64_t));
     roster_drop(roster);
     return error;
 }

@@ -14,4 +14,5 @@ uint32_t checksum_update(enum checksum algorithm, uint32_t sum, const void *byte
 
 /* CRC-32s, unlike the others, can be joined without the bytes. */
 uint32_t checksum_join_crc32(uint32_t first, uint32_t second, uint64_t second_size);
-uint32_t checksum_crc32_of_zeros(uint64_t size);
+/* Takes no longer for a terabyte than for a page. */
+uint32_t checksum_add_zeros(enum checksum algorithm, uint32_t sum, uint64_t size);

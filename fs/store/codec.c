@@ -161,16 +161,9 @@ static bool run_cipher(struct codec *codec, const struct coded_frame *frame, con
            EVP_CipherUpdate(codec->cipher, to, &length, from, size);
 }
 
-int codec_encode(struct codec *codec, const void *plain, size_t size, struct coded_frame *frame)
+/* `from` may be the frame's own bytes. */
+static int encrypt_frame(struct codec *codec, const void *from, struct coded_frame *frame)
 {
-    size_t compressed = compress_frame(codec->compression, plain, size, frame->bytes);
-    frame->compressed = compressed;
-    frame->size = compressed ? compressed : size;
-    if (!codec->keys->cipher) {
-        if (!compressed)
-            memcpy(frame->bytes, plain, size);
-        return 0;
-    }
     int error = start_cipher(codec, true);
     if (error)
         return error;
@@ -178,34 +171,51 @@ int codec_encode(struct codec *codec, const void *plain, size_t size, struct cod
     codec->nonce[0]++;
     memcpy(nonce, codec->nonce, NONCE_SIZE);
     int length;
-    if (!run_cipher(codec, frame, nonce, compressed ? frame->bytes : plain, frame->size,
-                    frame->bytes) ||
+    if (!run_cipher(codec, frame, nonce, from, frame->size, frame->bytes) ||
         !EVP_CipherFinal_ex(codec->cipher, nonce, &length) ||
         !EVP_CIPHER_CTX_ctrl(codec->cipher, EVP_CTRL_AEAD_GET_TAG, AUTH_TAG_SIZE,
                              nonce + NONCE_SIZE))
         return crypto_failed();
-    frame->size += NONCE_SIZE + AUTH_TAG_SIZE;
+    frame->size += CIPHER_OVERHEAD;
+    return 0;
+}
+
+static int decrypt_frame(struct codec *codec, const struct coded_frame *frame, void *into)
+{
+    int error = start_cipher(codec, false);
+    if (error)
+        return error;
+    size_t size = frame->size - CIPHER_OVERHEAD;
+    uint8_t *nonce = frame->bytes + size;
+    int length;
+    if (!run_cipher(codec, frame, nonce, frame->bytes, size, into) ||
+        !EVP_CIPHER_CTX_ctrl(codec->cipher, EVP_CTRL_AEAD_SET_TAG, AUTH_TAG_SIZE,
+                             nonce + NONCE_SIZE))
+        return crypto_failed();
+    return EVP_CipherFinal_ex(codec->cipher, nonce, &length) ? 0 : -EBADMSG;
+}
+
+int codec_encode(struct codec *codec, const void *plain, size_t size, struct coded_frame *frame)
+{
+    size_t compressed = compress_frame(codec->compression, plain, size, frame->bytes);
+    frame->compressed = compressed;
+    frame->size = compressed ? compressed : size;
+    if (codec->keys->cipher)
+        return encrypt_frame(codec, compressed ? frame->bytes : plain, frame);
+    if (!compressed)
+        memcpy(frame->bytes, plain, size);
     return 0;
 }
 
 int codec_decode(struct codec *codec, const struct coded_frame *frame, void *plain)
 {
-    ssize_t size = frame->size - (codec->keys->cipher ? NONCE_SIZE + AUTH_TAG_SIZE : 0);
+    ssize_t size = frame->size - (codec->keys->cipher ? CIPHER_OVERHEAD : 0);
     if (size < 0 || size > CODED_FRAME_SIZE)
         return -EBADMSG;
     if (codec->keys->cipher) {
-        int error = start_cipher(codec, false);
+        int error = decrypt_frame(codec, frame, frame->compressed ? frame->bytes : plain);
         if (error)
             return error;
-        uint8_t *nonce = frame->bytes + size;
-        int length;
-        if (!run_cipher(codec, frame, nonce, frame->bytes, size,
-                        frame->compressed ? frame->bytes : plain) ||
-            !EVP_CIPHER_CTX_ctrl(codec->cipher, EVP_CTRL_AEAD_SET_TAG, AUTH_TAG_SIZE,
-                                 nonce + NONCE_SIZE))
-            return crypto_failed();
-        if (!EVP_CipherFinal_ex(codec->cipher, nonce, &length))
-            return -EBADMSG;
     } else if (!frame->compressed) {
         memcpy(plain, frame->bytes, size);
     }
@@ -215,6 +225,33 @@ int codec_decode(struct codec *codec, const struct coded_frame *frame, void *pla
         return size;
     memset((char *)plain + size, 0, CODED_FRAME_SIZE - size);
     return 0;
+}
+
+/* It is authenticated as frame `owner` of log 0, which no log is. */
+int keys_encrypt(const struct keys *keys, uint64_t owner, struct buffer *bytes)
+{
+    if (!keys->cipher || !bytes->size)
+        return 0;
+    AUTO_CODEC codec = {.keys = keys};
+    size_t size = bytes->size;
+    if (!buffer_extend(bytes, CIPHER_OVERHEAD))
+        return out_of_memory();
+    return encrypt_frame(&codec, bytes->data,
+                         &(struct coded_frame){owner, (uint8_t *)bytes->data, size, false});
+}
+
+int keys_decrypt(const struct keys *keys, uint64_t owner, struct buffer *bytes)
+{
+    if (!keys->cipher || !bytes->size)
+        return 0;
+    AUTO_CODEC codec = {.keys = keys};
+    struct coded_frame frame = {owner, (uint8_t *)bytes->data, bytes->size, false};
+    int error =
+        frame.size < CIPHER_OVERHEAD ? -EBADMSG : decrypt_frame(&codec, &frame, bytes->data);
+    if (!error)
+        buffer_truncate(bytes, frame.size - CIPHER_OVERHEAD);
+    return error == -EBADMSG ? refuse(EIO, "encrypted bytes in meta.db were changed; restore it")
+                             : error;
 }
 
 void codec_free(struct codec *codec)

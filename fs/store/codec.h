@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "fs/base/buffer.h"
+
 /* These numbers are stored. */
 enum compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD };
 
@@ -15,7 +17,8 @@ enum {
     NONCE_SIZE = 12,
     AUTH_TAG_SIZE = 16,
     CODED_FRAME_SIZE = 16 * 1024,
-    CODED_FRAME_MAX = CODED_FRAME_SIZE + NONCE_SIZE + AUTH_TAG_SIZE,
+    CIPHER_OVERHEAD = NONCE_SIZE + AUTH_TAG_SIZE,
+    CODED_FRAME_MAX = CODED_FRAME_SIZE + CIPHER_OVERHEAD,
 };
 
 /* A store's keys, derived from the user's key and the store's salt. */
@@ -31,6 +34,10 @@ int keys_derive(struct keys *keys, const uint8_t key[KEY_SIZE], const uint8_t sa
 void keys_free(struct keys *keys);
 /* Makes a hash of users' bytes safe to store in the clear. The result is never 0. */
 int keys_conceal(const struct keys *keys, uint64_t hash, int64_t *digest);
+
+/* For a writer's bytes that are kept outside a log. In place; with no key they stay as they are. */
+int keys_encrypt(const struct keys *keys, uint64_t owner, struct buffer *bytes);
+int keys_decrypt(const struct keys *keys, uint64_t owner, struct buffer *bytes);
 
 /* Codes a series of frames in one direction. Set the first three fields, and zero the rest. */
 struct codec {

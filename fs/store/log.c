@@ -247,7 +247,8 @@ void log_reset(struct log *log)
     buffer_free(&log->tail);
     log->written = (struct log_mark){0};
     log->flushed = 0;
-    log->sealed = log->cached = false;
+    log->sealed = false;
+    log->cached = false;
 }
 
 int log_restore(struct log *log, struct log_mark mark, const void *table, size_t size)

@@ -152,9 +152,10 @@ static int read_frames(struct log *log, uint64_t at, size_t size, char *into)
     return error;
 }
 
-static int read_in_window(struct log *log, uint64_t at, size_t size, char *into)
+static int read_in_window(struct log *log, uint64_t at, size_t size, char *into,
+                          enum read_kind kind)
 {
-    if (!size || window_cache_read(log->disk->windows, log->file.id, at, size, into))
+    if (!size || window_cache_read(log->disk->windows, log->file.id, at, size, into, kind))
         return 0;
     uint64_t start = at - at % WINDOW_SIZE;
     size_t window_size = MIN(log->written.size - start, WINDOW_SIZE);
@@ -167,13 +168,15 @@ static int read_in_window(struct log *log, uint64_t at, size_t size, char *into)
     window->log = log->file.id;
     window->start = start;
     window->size = window_size;
+    window->unread = window_size - (kind == READ_ONCE ? size : 0);
     memcpy(into, window->bytes + (at - start), size);
-    log->cached = true;
+    if (!log->cached)
+        log->cached = true;
     window_cache_add(log->disk->windows, window);
     return 0;
 }
 
-static int read_range(struct log *log, uint64_t at, size_t size, char *bytes)
+static int read_range(struct log *log, uint64_t at, size_t size, char *bytes, enum read_kind kind)
 {
     if (at > log_size(log) || size > log_size(log) - at)
         return damaged(log, "its index points past the end", at);
@@ -189,16 +192,25 @@ static int read_range(struct log *log, uint64_t at, size_t size, char *bytes)
     /* Windows that are wanted whole are not worth keeping; their ragged ends are. */
     size_t head = MIN(size, roundup(at, WINDOW_SIZE) - at);
     size_t middle = (size - head) / WINDOW_SIZE * WINDOW_SIZE, rest = head + middle;
-    int error = read_in_window(log, at, head, bytes);
+    int error = read_in_window(log, at, head, bytes, kind);
     if (!error)
         error = read_frames(log, at + head, middle, bytes + head);
-    return error ? error : read_in_window(log, at + rest, size - rest, bytes + rest);
+    return error ? error : read_in_window(log, at + rest, size - rest, bytes + rest, kind);
+}
+
+static int as_reader_sees(int error)
+{
+    return error == -EUCLEAN ? -EIO : error;
 }
 
 int log_read(struct log *log, uint64_t at, size_t size, void *into)
 {
-    int error = read_range(log, at, size, into);
-    return error == -EUCLEAN ? -EIO : error;
+    return as_reader_sees(read_range(log, at, size, into, READ_ONCE));
+}
+
+int log_read_index(struct log *log, uint64_t at, size_t size, void *into)
+{
+    return as_reader_sees(read_range(log, at, size, into, READ_AGAIN));
 }
 
 static int verify_table(struct log *log, char *scratch)

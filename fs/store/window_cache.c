@@ -11,7 +11,7 @@ LIST_HEAD(bucket, window);
 /* All of a log's windows are in one shard. */
 struct shard {
     pthread_mutex_t lock;        /* protects the rest */
-    TAILQ_HEAD(, window) by_use; /* least recently used first */
+    TAILQ_HEAD(, window) by_age; /* oldest first */
     struct window_cache_usage usage;
     struct bucket buckets[BUCKETS];
 };
@@ -24,8 +24,8 @@ struct window_cache *window_cache_new(void)
 {
     struct window_cache *cache = calloc(1, sizeof *cache);
     for (int i = 0; cache && i < SHARDS; i++) {
-        pthread_mutex_init(&cache->shards[i].lock, NULL);
-        TAILQ_INIT(&cache->shards[i].by_use);
+        cache->shards[i].lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+        TAILQ_INIT(&cache->shards[i].by_age);
     }
     return cache;
 }
@@ -46,7 +46,7 @@ static struct window *find(struct shard *shard, uint64_t log, uint64_t start)
 static void drop(struct shard *shard, struct window *window)
 {
     LIST_REMOVE(window, in_bucket);
-    TAILQ_REMOVE(&shard->by_use, window, by_use);
+    TAILQ_REMOVE(&shard->by_age, window, by_age);
     shard->usage.bytes -= sizeof *window + window->size;
     free(window);
 }
@@ -55,45 +55,70 @@ void window_cache_free(struct window_cache *cache)
 {
     for (int i = 0; cache && i < SHARDS; i++) {
         struct window *window, *next;
-        TAILQ_FOREACH_SAFE(window, &cache->shards[i].by_use, by_use, next)
+        TAILQ_FOREACH_SAFE(window, &cache->shards[i].by_age, by_age, next)
             free(window);
     }
     free(cache);
 }
 
+static struct window *use(struct shard *shard, uint64_t log, uint64_t start)
+{
+    struct window *window = find(shard, log, start);
+    if (!window) {
+        shard->usage.misses++;
+        return NULL;
+    }
+    shard->usage.hits++;
+    window->was_used = true;
+    return window;
+}
+
 bool window_cache_read(struct window_cache *cache, uint64_t log, uint64_t at, size_t size,
-                       void *into)
+                       void *into, enum read_kind kind)
 {
     struct shard *shard = &cache->shards[log % SHARDS];
     HOLD(&shard->lock);
-    struct window *window = find(shard, log, at - at % WINDOW_SIZE);
-    if (!window) {
-        shard->usage.misses++;
+    struct window *window = use(shard, log, at - at % WINDOW_SIZE);
+    if (!window)
         return false;
-    }
-    shard->usage.hits++;
-    TAILQ_REMOVE(&shard->by_use, window, by_use);
-    TAILQ_INSERT_TAIL(&shard->by_use, window, by_use);
     memcpy(into, window->bytes + at % WINDOW_SIZE, size);
+    if (kind == READ_ONCE && (window->unread -= MIN(size, window->unread)) == 0)
+        drop(shard, window);
     return true;
+}
+
+bool window_cache_get(struct window_cache *cache, uint64_t log, uint64_t start, struct buffer *into)
+{
+    struct shard *shard = &cache->shards[log % SHARDS];
+    HOLD(&shard->lock);
+    struct window *window = use(shard, log, start);
+    return window && !buffer_append(into, window->bytes, window->size);
 }
 
 void window_cache_add(struct window_cache *cache, struct window *window)
 {
     struct shard *shard = &cache->shards[window->log % SHARDS];
     HOLD(&shard->lock);
-    if (find(shard, window->log, window->start)) {
+    struct window *twin = find(shard, window->log, window->start);
+    if (twin) {
+        twin->unread -= MIN(twin->unread, window->size - window->unread);
         free(window);
         return;
     }
+    window->was_used = false;
     LIST_INSERT_HEAD(bucket_of(shard, window->log, window->start), window, in_bucket);
-    TAILQ_INSERT_TAIL(&shard->by_use, window, by_use);
+    TAILQ_INSERT_TAIL(&shard->by_age, window, by_age);
     shard->usage.bytes += sizeof *window + window->size;
-    struct window *oldest, *next;
-    TAILQ_FOREACH_SAFE(oldest, &shard->by_use, by_use, next) {
-        if (shard->usage.bytes <= CACHE_BYTES / SHARDS)
-            break;
-        drop(shard, oldest);
+    /* One that was used gets a second turn. That keeps list upkeep out of the reads. */
+    while (shard->usage.bytes > CACHE_BYTES / SHARDS) {
+        struct window *oldest = TAILQ_FIRST(&shard->by_age);
+        if (!oldest->was_used) {
+            drop(shard, oldest);
+            continue;
+        }
+        oldest->was_used = false;
+        TAILQ_REMOVE(&shard->by_age, oldest, by_age);
+        TAILQ_INSERT_TAIL(&shard->by_age, oldest, by_age);
     }
 }
 
@@ -102,7 +127,7 @@ void window_cache_forget(struct window_cache *cache, uint64_t log)
     struct shard *shard = &cache->shards[log % SHARDS];
     HOLD(&shard->lock);
     struct window *window, *next;
-    TAILQ_FOREACH_SAFE(window, &shard->by_use, by_use, next)
+    TAILQ_FOREACH_SAFE(window, &shard->by_age, by_age, next)
         if (window->log == log)
             drop(shard, window);
 }

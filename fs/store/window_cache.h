@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "fs/base/buffer.h"
 #include "fs/base/containers.h"
 
 enum { WINDOW_SIZE = 16 * 1024 };
@@ -13,8 +14,10 @@ enum { WINDOW_SIZE = 16 * 1024 };
 struct window {
     uint64_t log, start;
     size_t size;
+    size_t unread; /* it goes when this many more bytes have been read once */
     LIST_ENTRY(window) in_bucket;
-    TAILQ_ENTRY(window) by_use;
+    bool was_used;
+    TAILQ_ENTRY(window) by_age;
     char bytes[];
 };
 
@@ -25,9 +28,16 @@ struct window_cache_usage {
 struct window_cache *window_cache_new(void);
 void window_cache_free(struct window_cache *cache);
 
+/* A block is mostly read once, so a window that has been read through is dropped, and its memory
+ * reused while the processor still has it. */
+enum read_kind { READ_ONCE, READ_AGAIN };
+
 /* Copies a range that lies within one window, if that window is here. */
 bool window_cache_read(struct window_cache *cache, uint64_t log, uint64_t at, size_t size,
-                       void *into);
+                       void *into, enum read_kind kind);
+/* Appends all of a window, which may be of any size. */
+bool window_cache_get(struct window_cache *cache, uint64_t log, uint64_t start,
+                      struct buffer *into);
 /* Takes a window from malloc. */
 void window_cache_add(struct window_cache *cache, struct window *window);
 void window_cache_forget(struct window_cache *cache, uint64_t log);

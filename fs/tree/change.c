@@ -197,6 +197,12 @@ int tree_rename(struct tree *tree, const struct caller *caller, node_id parent, 
     bool holds_attempts = place_is(&place, OBJECT_SHUFFLE) || place_is(&place, OBJECT_BLOCKS);
     AUTO_DROP struct attempt *attempt =
         holds_attempts ? attempt_named((struct folder *)place.object, name) : NULL;
+    /* The kernel may still have the name of an attempt that has ended. */
+    struct entry entry;
+    if (!attempt && (error = tree_lookup(tree, parent, name, &entry)))
+        return error;
+    if (!attempt)
+        tree_forget(tree, entry.node, 1);
     if (!attempt || !is_commit_name(attempt, new_name))
         return refuse(EPERM, "the only rename here is a commit: MAP.TAG to its own MAP, or in "
                              ".blocks .NAME to NAME; remove it and make another instead");

@@ -43,9 +43,15 @@ static int release(struct object *object, const struct caller *caller)
 {
     int error = object->kind == OBJECT_MAP ? map_release((struct map *)object, false)
                                            : folder_release((struct folder *)object, caller, false);
-    if (!error)
-        outwait_cached_names(object);
-    return error;
+    if (!object->gone)
+        return error;
+    outwait_cached_names(object);
+    if (!error || !*error_text())
+        return error;
+    AUTO_BUFFER path = {0};
+    object_path(object, &path);
+    return refuse(-error, "%s is released, but may be back after a crash: %s", buffer_text(&path),
+                  error_text());
 }
 
 /* The kernel has checked that the caller may create a file here, which is less than a verb does. */

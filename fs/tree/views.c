@@ -27,7 +27,7 @@ static struct facts facts_of(const struct place *place)
                           shuffle->settings.partitions,
                           shuffle->usage.removed_blocks,
                           shuffle->extension_users,
-                          shuffle->header_users,
+                          shuffle->headed_maps,
                           ""};
     memcpy(facts.extension, shuffle->extension, sizeof facts.extension);
     return facts;

@@ -20,7 +20,7 @@ TEST(checksums_give_their_standard_values)
                                          sum_of(CHECKSUM_CRC32, "56789", 5), 5),
                      0xcbf43926);
     static const char zeros[70001];
-    assert_int_equal(checksum_crc32_of_zeros(sizeof zeros),
+    assert_int_equal(checksum_add_zeros(CHECKSUM_CRC32, 0, sizeof zeros),
                      sum_of(CHECKSUM_CRC32, zeros, sizeof zeros));
 }
 

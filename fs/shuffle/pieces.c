@@ -1,0 +1,105 @@
+#include "fs/shuffle/pieces.h"
+
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+
+/* Visiting a map's index costs about the same for one partition as for many. So a reducer's visit
+ * takes its neighbours' blocks too, and leaves them in the cache, under the roster's stamp. */
+enum { NEIGHBOURS_MAX = 32, NEIGHBOUR_BLOCKS_MAX = 32 * 1024, FEWEST_MAPS = 4 };
+
+#define NOT_A_LOG (UINT64_C(1) << 63)
+
+/* They come by map, and go by partition and then by map. */
+static int transpose(struct buffer *pieces, uint32_t first, uint32_t last)
+{
+    AUTO_FREE size_t *starts = calloc(last - first + 2, sizeof *starts);
+    struct buffer sorted = {0};
+    struct piece *places = starts ? buffer_extend(&sorted, pieces->size) : NULL;
+    if (!places)
+        return out_of_memory();
+    BUFFER_FOREACH(struct piece, piece, pieces)
+        starts[piece->block.partition - first + 1]++;
+    for (uint32_t i = 1; i <= last - first; i++)
+        starts[i] += starts[i - 1];
+    BUFFER_FOREACH(struct piece, piece, pieces)
+        places[starts[piece->block.partition - first]++] = *piece;
+    buffer_free(pieces);
+    *pieces = sorted;
+    return 0;
+}
+
+static int visit_maps(const struct roster *roster, uint32_t first, uint32_t last,
+                      struct buffer *into, uint32_t *next)
+{
+    AUTO_BUFFER blocks = {0};
+    for (size_t i = 0; i < roster->count; i++) {
+        buffer_truncate(&blocks, 0);
+        int error = map_blocks(roster->members[i].map, first, last, &blocks, next);
+        if (error)
+            return error;
+        struct piece *room =
+            buffer_extend(into, BUFFER_COUNT(&blocks, struct block) * sizeof *room);
+        if (!room)
+            return out_of_memory();
+        BUFFER_FOREACH(struct block, block, &blocks)
+            if (block->size)
+                *room++ = (struct piece){0, i, *block};
+        buffer_truncate(into, (char *)room - into->data);
+    }
+    return first == last || roster->count < 2 ? 0 : transpose(into, first, last);
+}
+
+static void keep(struct window_cache *cache, uint64_t key, uint32_t partition,
+                 const struct piece *pieces, size_t count)
+{
+    /* What a damaged index gave may not be the last word. */
+    for (size_t i = 0; i < count; i++)
+        if (pieces[i].block.lost)
+            return;
+    size_t size = count * sizeof *pieces;
+    struct window *window = malloc(sizeof *window + size);
+    if (!window)
+        return;
+    *window = (struct window){
+        .log = key, .start = (uint64_t)partition * WINDOW_SIZE, .size = size, .unread = size};
+    memcpy(window->bytes, pieces, size);
+    window_cache_add(cache, window);
+}
+
+static int gather_one(const struct roster *roster, uint32_t partition, uint32_t span,
+                      struct buffer *into)
+{
+    struct window_cache *cache = roster->members[0].map->object.catalog->disk.windows;
+    uint64_t key = roster->stamp | NOT_A_LOG;
+    if (window_cache_get(cache, key, (uint64_t)partition * WINDOW_SIZE, into))
+        return 0;
+    uint32_t first = partition - partition % span, last = MIN(first + span - 1, PARTITION_MAX);
+    AUTO_BUFFER all = {0};
+    int error = visit_maps(roster, first, last, &all, NULL);
+    const struct piece *row = BUFFER_ITEMS(&all, struct piece);
+    size_t left = BUFFER_COUNT(&all, struct piece);
+    for (uint32_t each = first; each <= last && !error; each++) {
+        size_t count = 0;
+        while (count < left && row[count].block.partition == each)
+            count++;
+        keep(cache, key, each, row, count);
+        if (each == partition)
+            error = buffer_append(into, row, count * sizeof *row);
+        row += count;
+        left -= count;
+    }
+    return error;
+}
+
+int pieces_gather(const struct roster *roster, uint32_t first, uint32_t last, struct buffer *into,
+                  uint32_t *next)
+{
+    buffer_truncate(into, 0);
+    if (first != last || next || roster->count < FEWEST_MAPS ||
+        roster->count > NEIGHBOUR_BLOCKS_MAX / 2)
+        return visit_maps(roster, first, last, into, next);
+    return gather_one(roster, first, MIN(NEIGHBOUR_BLOCKS_MAX / roster->count, NEIGHBOURS_MAX),
+                      into);
+}
