@@ -28,7 +28,7 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 def bar(y: float, title: str, comparison: Comparison, target: float) -> list[str]:
     start, end = sorted((position(1), position(comparison["ratio"])))
-    baseline = f'<tspan fill="{FAINT}"> vs {escape(comparison["against"])}</tspan>'
+    baseline = f'&#160;<tspan fill="{FAINT}">vs {escape(comparison["against"])}</tspan>'
     return [
         text(LABELS_END, y, escape(title.replace("`", "")) + baseline, "end"),
         box(start, y - 10, max(end - start, 1), 12, MISSED if is_missed(comparison) else MET),
