@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
+#include "fs/store/window_cache.h"
 
 /* Visiting a map's index costs about the same for one partition as for many. So a reducer's visit
  * takes its neighbours' blocks too, and leaves them in the cache, under the roster's stamp. */
