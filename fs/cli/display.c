@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <wchar.h>
 
 struct figure display_size(uint64_t bytes)
 {
@@ -56,6 +58,32 @@ void display_progress_bar(struct buffer *into, uint64_t part, uint64_t whole, un
     display_repeat(into, '#', filled);
     display_repeat(into, '-', cells - filled);
     buffer_printf(into, "] %3u%%", display_filled(part, whole, 100));
+}
+
+static size_t measure(const char *line, size_t columns, size_t *width)
+{
+    const char *at = line;
+    wchar_t character;
+    *width = 0;
+    for (int size; *at != '\n' && (size = mbtowc(&character, at, MB_LEN_MAX)) > 0; at += size) {
+        *width += MAX(wcwidth(character), 0);
+        if (*width > columns)
+            break;
+    }
+    return at - line;
+}
+
+size_t display_width(const char *line)
+{
+    size_t width;
+    measure(line, SIZE_MAX, &width);
+    return width;
+}
+
+size_t display_fitting(const char *line, size_t columns)
+{
+    size_t width;
+    return measure(line, columns, &width);
 }
 
 struct terminal_size display_terminal_size(int descriptor)

@@ -22,6 +22,11 @@ unsigned display_filled(uint64_t part, uint64_t whole, unsigned width);
 void display_progress_bar(struct buffer *into, uint64_t part, uint64_t whole, unsigned cells);
 void display_repeat(struct buffer *into, char character, size_t count);
 
+/* These two take printable UTF-8, up to a newline, and need a UTF-8 locale. */
+size_t display_width(const char *line);
+/* How many of its bytes fit in `columns`. */
+size_t display_fitting(const char *line, size_t columns);
+
 struct terminal_size {
     unsigned columns, rows;
 };

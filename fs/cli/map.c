@@ -177,10 +177,12 @@ static int fill_and_commit(struct map_run *run, struct buffer *why)
     if (why->size)
         return EXIT_FAILURE;
     buffer_printf(why,
-                  "%s produced nothing%s, as when a step of a pipe fails; if that is right, give "
+                  "%s %s, as when an earlier step fails; if that is right, give "
                   "--allow-empty",
                   options->command ? options->command[0] : "the input",
-                  options->records.key ? "" : " in $SHUFFLEFS_ATTEMPT");
+                  !options->command      ? "is empty"
+                  : options->records.key ? "produced nothing"
+                                         : "produced nothing in $SHUFFLEFS_ATTEMPT");
     return EXIT_FAILURE;
 }
 

@@ -23,7 +23,7 @@ static const char help[] =
     "  --resume          succeed at once if MAP is committed. This compares no inputs: write a\n"
     "                    key such as job.input=HASH to the shuffle's .config before each run,\n"
     "                    and changed input gives EBUSY there\n"
-    "  --allow-empty     commit even if CMD or a pipe gave nothing\n"
+    "  --allow-empty     commit even if CMD or the input gave nothing\n"
     "  --key K           a field's number from 1, or its name in the header or JSON object\n"
     "  --format FORMAT   tsv, csv or jsonl; by default the FILEs' extension, or else tsv\n"
     "  --delimiter CHAR  between fields: one byte, or `tab`\n"

@@ -125,8 +125,9 @@ static int partition(struct feed *feed, int command_output)
     const struct buffer *header = &feed->reader.header.line;
     if (!result && header->size)
         result = write_header(run, header);
-    /* An empty file hides no error, as an empty pipe may. */
-    run->produced = feed->reader.records || header->size || !feed->from_pipe;
+    /* An empty file hides no error as an empty pipe may, unless it should have had a header. */
+    run->produced =
+        feed->reader.records || header->size || (!feed->from_pipe && !options->records.header);
     record_reader_free(&feed->reader);
     return result;
 }

@@ -113,14 +113,16 @@ static int gather(const struct place *place, json_t **document)
  * top, so all but the last are cut to the screen, and long lines at its edge. */
 static void draw_frame(const char *text, bool last)
 {
-    unsigned rows = display_terminal_size(STDOUT_FILENO).rows;
-    fputs(last ? "\033[H" : "\033[H\033[?7l", stdout);
-    for (unsigned row = 1; *text && (last || row < rows); row++) {
+    struct terminal_size screen = display_terminal_size(STDOUT_FILENO);
+    fputs("\033[H", stdout);
+    for (unsigned row = 1; *text && (last || row < screen.rows); row++) {
         const char *end = strchrnul(text, '\n');
-        printf("\033[K%.*s\n", (int)(end - text), text);
+        bool cut = !last && display_width(text) > screen.columns;
+        size_t size = cut ? display_fitting(text, screen.columns - 1) : (size_t)(end - text);
+        printf("\033[K%.*s%s\n", (int)size, text, cut ? ">" : "");
         text = end + (*end != '\0');
     }
-    fputs(*text ? "\033[?7h\033[J..." : "\033[?7h\033[J", stdout);
+    fputs(*text ? "\033[J..." : "\033[J", stdout);
 }
 
 struct request {

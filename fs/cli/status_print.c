@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
-#include <wchar.h>
 
 #include "fs/base/text.h"
 #include "fs/cli/display.h"
@@ -30,20 +29,11 @@ static void print_count(struct buffer *out, uint64_t count, const char *noun, co
     buffer_printf(out, "%s %s%s%s", display_count(count).text, noun, plural(count), then);
 }
 
-static size_t width_of(const char *text)
-{
-    size_t width = 0;
-    wchar_t character;
-    for (int size; (size = mbtowc(&character, text, MB_LEN_MAX)) > 0; text += size)
-        width += MAX(wcwidth(character), 0);
-    return width;
-}
-
 /* Of the line that is being written. */
 static size_t column(const struct buffer *out)
 {
     const char *newline = memrchr(buffer_text(out), '\n', out->size);
-    return width_of(newline ? newline + 1 : buffer_text(out));
+    return display_width(newline ? newline + 1 : buffer_text(out));
 }
 
 static void pad_to(struct buffer *out, size_t wanted)
@@ -63,7 +53,7 @@ static void print_word(struct buffer *out, const char *word)
     AUTO_BUFFER printable = {0};
     text_append_printable(&printable, word);
     size_t now = column(out);
-    if (now > LABEL_WIDTH && now + 1 + width_of(buffer_text(&printable)) > LINE_WIDTH)
+    if (now > LABEL_WIDTH && now + 1 + display_width(buffer_text(&printable)) > LINE_WIDTH)
         buffer_printf(out, "\n%*s", LABEL_WIDTH + 2, "");
     else if (now > LABEL_WIDTH)
         buffer_printf(out, " ");
@@ -287,7 +277,7 @@ static void print_table(struct buffer *out, const json_t *list)
     json_array_foreach(list, index, shuffle) {
         AUTO_BUFFER name = {0};
         text_append_printable(&name, client_text(shuffle, "name"));
-        name_width = MAX(name_width, width_of(buffer_text(&name)));
+        name_width = MAX(name_width, display_width(buffer_text(&name)));
         maps_width = MAX(maps_width, (int)strlen(maps_figure(shuffle).text));
     }
     const int bar_width = TABLE_BAR_CELLS + 7;

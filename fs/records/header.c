@@ -37,12 +37,27 @@ static int shown_size(const char *start, const char *end)
     return size < SHOWN_SIZE ? (int)size : SHOWN_SIZE;
 }
 
+static bool has_space_after_each_delimiter(const char *name, size_t count)
+{
+    size_t field = 0;
+    while (field < count && (*name == ' ') == (field > 0)) {
+        name = next_name(name);
+        field++;
+    }
+    return field == count;
+}
+
 static int find_key(const struct header *header, size_t count, struct scanner *scanner)
 {
     const char *names = header->names.data, *line = header->line.data;
     size_t matches = count_matches(names, count, scanner, true);
-    if (!matches)
+    if (!matches) {
         matches = count_matches(names, count, scanner, false);
+        if (matches == 1 && scanner->key_field && !scanner->options.lenient &&
+            has_space_after_each_delimiter(names, count))
+            return refuse(EINVAL, "a space follows each delimiter, and would be part of every key; "
+                                  "remove those spaces, or give --lenient to keep them");
+    }
     if (matches > 1)
         return refuse(EINVAL,
                       "the header has %zu columns named '%s'; give --key a number, with --header",
@@ -57,10 +72,17 @@ static int find_key(const struct header *header, size_t count, struct scanner *s
     return 0;
 }
 
-/* A spreadsheet pads a title or an empty row to the width of the table below it. */
-static bool is_title(const struct buffer *names, size_t count)
+/* A spreadsheet pads a title, or a row that groups columns, with empty cells. Real headers have
+ * those too, but at the ends: over an index, or over columns that were once in use. */
+static bool is_title(const char *name, size_t count)
 {
-    return count > 1 && names->size == strlen(names->data) + count;
+    size_t named = 0, last_named = 0, gaps = 0;
+    for (size_t field = 0; field < count; field++, name = next_name(name))
+        if (*name) {
+            gaps += named++ ? field - last_named - 1 : 0;
+            last_named = field;
+        }
+    return count > 1 && (!last_named || gaps > 1);
 }
 
 static int adopt(struct header *header, struct scanner *scanner, struct buffer *names, size_t count,
@@ -77,7 +99,7 @@ static int adopt(struct header *header, struct scanner *scanner, struct buffer *
             "same columns in the same order",
             shown_size(start, end), start, shown_size(first, first + header->line.size), first);
     }
-    if (scanner->options.key_number && !scanner->options.lenient && is_title(names, count))
+    if (scanner->options.key_number && !scanner->options.lenient && is_title(names->data, count))
         return refuse(EINVAL,
                       "'%.*s' looks like a title and not a header; pass over it with --skip LINES, "
                       "or give --lenient to take it as it is",

@@ -175,22 +175,22 @@ static inline bool starts_with_gap(const char *at, const char *gap, size_t size)
     }
 }
 
-/* Returns the end of the record, or NULL if it has another shape. */
-static inline const char *scan_by_shape(const struct json_shape *shape, const char *start,
-                                        struct found *key)
+/* Returns the size of the record, or 0 if it has another shape. */
+static inline size_t scan_by_shape(const struct json_shape *shape, const char *start,
+                                   struct found *key)
 {
     struct cursor cursor = {.at = start};
     for (size_t gap = 0; starts_with_gap(cursor.at, shape->gaps[gap], shape->gap_sizes[gap]);
          gap++) {
         const char *value = cursor.at += shape->gap_sizes[gap];
         if (gap + 1 == shape->gap_count)
-            return cursor.at;
+            return cursor.at - start;
         if (!(*value == '"' ? skip_string(&cursor) : skip_number_or_word(&cursor)))
             break;
         if (__builtin_expect_with_probability(gap == shape->gap_before_key, 0, 0.99))
             *key = (struct found){value, cursor.at, cursor.escaped};
     }
-    return NULL;
+    return 0;
 }
 
 int scan_jsonl(struct scanner *scanner, const char *start, const char *limit, struct record *record)
@@ -199,10 +199,10 @@ int scan_jsonl(struct scanner *scanner, const char *start, const char *limit, st
     struct json_shape *shape = &scanner->shape;
     if (shape->misses_left) {
         struct found key = {0};
-        const char *end = scan_by_shape(shape, start, &key);
-        shape->misses_left = end ? SHAPE_MISSES : shape->misses_left - 1;
-        if (end && key.start)
-            return take_key(scanner, key, end, record);
+        size_t size = scan_by_shape(shape, start, &key);
+        shape->misses_left = size ? SHAPE_MISSES : shape->misses_left - 1;
+        if (size && key.start)
+            return take_key(scanner, key, start + size, record);
     }
     if (shape->misses_left || shape->rest--)
         return scan_by_tokens(scanner, start, record, NULL);

@@ -60,7 +60,7 @@ int sniff_encoding(const struct record_options *options, const char *bytes, size
     if (is_wide_text(bytes, size))
         return refuse(EINVAL, "the input looks like %s; %s" UNLESS_LENIENT, wide, convert);
     size_t text_size = without_line_ending(bytes, bytes + size) - bytes;
-    if (options->format == FORMAT_TSV && memchr(bytes, '\r', text_size) &&
+    if (options->format != FORMAT_CSV && memchr(bytes, '\r', text_size) &&
         !memchr(bytes, '\n', text_size))
         return refuse(EINVAL, "the lines end in a carriage return with no newline; convert them "
                               "with tr '\\r' '\\n'" UNLESS_LENIENT);
@@ -138,7 +138,9 @@ static bool has_spreadsheet_quotes(const struct record_options *options, const c
     as_csv.format = FORMAT_CSV;
     const char *last_newline = memrchr(bytes, '\n', size);
     size_t fields = 0, width = 0, quoted_newlines = 0, quoted_delimiters = 0;
-    bool keys_all_quoted = options->key_number, key_doubles_quotes = false;
+    /* A key given by name has not been found yet, so the first field stands in for it. */
+    const size_t key_number = MAX(options->key_number, 1);
+    bool keys_all_quoted = true, key_doubles_quotes = false;
     for (const char *at = bytes; last_newline && at <= last_newline;) {
         const char *start = at;
         int result = scan_field(&as_csv, &at, last_newline + 1, NULL);
@@ -152,7 +154,7 @@ static bool has_spreadsheet_quotes(const struct record_options *options, const c
         size_t newlines = count_bytes(start, end, '\n');
         quoted_newlines += newlines;
         quoted_delimiters += count_bytes(start, end, options->delimiter);
-        if (++fields == options->key_number) {
+        if (++fields == key_number) {
             bool quoted = *start == '"' && !newlines;
             keys_all_quoted &= quoted;
             key_doubles_quotes |= quoted && count_bytes(start, end, '"') > 2;
@@ -164,7 +166,7 @@ static bool has_spreadsheet_quotes(const struct record_options *options, const c
             fields = 0;
         }
     }
-    return width > 1 && width >= options->key_number &&
+    return width > 1 && width >= key_number &&
            (keys_all_quoted || key_doubles_quotes ||
             quoted_delimiters != quoted_newlines * (width - 1));
 }

@@ -41,8 +41,9 @@ GOOD = [
     ("a.tab", "--key b", b"a\tb\n", {b"1\tx\n": b"x"}),
     ("A.CSV", "--key id", BOM + b'"id",n\r\n', {b'"x",1\r\n': b"x", b'"a""b",2\r\n': b'a"b'}),
     ("a.csv", "--key 2 --no-header", b"", {b'1,"a,\r\n\nb"\r\n': b"a,\r\n\nb", b'2,5"\n': b'5"'}),
-    ("a.csv", "--key name", b"\n  \nid, NAME \n  \n", {b"1, x\n": b" x", b",\n": b""}),
+    ("a.csv", "--key name", b"\n  \n id , NAME \n  \n", {b"1, x\n": b" x", b",\n": b""}),
     ("a.csv", "--key id", b"ID,id\n", {b"1,2\n": b"2"}),
+    ("a.csv", "--key 2 --header", b",a,b,,\n", {b"0,1,2,,\n": b"1"}),
     ("a.csv", "--key word", b"word\n", {b"word\n": b"word", b'""\n': b""}),
     ("a.dat", "--key b --delimiter ;", b"a;b\n", {b'1,5;"x;y"\n': b"x;y"}),
     ("a.tsv", "--key 2 --header --format csv --delimiter tab", b"a\tb\n", {b'1\t"\t"\n': b"\t"}),
@@ -90,6 +91,10 @@ BAD = [
     ("a.csv", "--key a", b"Report\na,b\n1,2\n", 1, "not among the 1 column of the header 'Report'"),
     ("a.csv", "--key 1 --header", b"Report,,\na,b,c\n1,2,3\n", 1, "looks like a title"),
     ("a.csv", "--key 1 --header", b"Report\na,b\n1,2\n", 2, "--skip LINES"),
+    ("a.csv", "--key 1 --header", b"Who,,,Paid\na,b,c,d\n", 1, "looks like a title"),
+    ("a.csv", "--key b", b"a, b\n1, 2\n", 1, "a space follows each delimiter"),
+    ("a.tsv", "--key b", b'"a"\t"b"\n"1"\t"2"\n', 1, "--format csv --delimiter tab"),
+    ("a.jsonl", "--key k", b'{"k":1}\r{"k":2}\r', 1, "carriage return"),
     ("a.csv", "--key a", b"a,a\n1,2\n", 1, "2 columns named 'a'"),
     ("a.csv", "--key a", b'a,b\n"1\n1",2\n3\n', 4, "1 field where the header has 2"),
     ("a.csv", "--key a", b'a,b\n1,"2\n3,4\n', 2, "never closed"),
@@ -170,6 +175,7 @@ def test_an_empty_pipe_is_suspect_and_an_empty_file_is_not(mount, map_file):
         assert "--allow-empty" in result.stderr
     assert_aborted(shuffle)
     assert run("map", shuffle, 0, "--key", 1, "--allow-empty", "--", "true").returncode == 0
+    assert "the input is empty" in map_file("a.csv", b"", "--key id")[1].stderr
     shuffle, result = map_file("a.tsv", b"", "--key 1")
     assert (result.returncode, status(shuffle)["complete"]) == (0, True)
 
