@@ -118,7 +118,7 @@ def test_a_killed_task_leaves_no_attempt(session, mount, tmp_path):
 def test_a_full_quota_fails_the_job_and_says_why(session, mount):
     with session(on_shufflefs(mount.path) | {"spark.shufflefs.quota": "100K"}) as spark:
         shuffled, _ = small_shuffle(spark, rows=50_000)
-        with pytest.raises(Exception, match="EDQUOT"):
+        with pytest.raises(Exception, match="its quota"):
             jvm_jobs(spark).answer(shuffled)
         eventually(lambda: status(mount.path)["attempts"] == 0, "the aborts", 120)
 

@@ -45,6 +45,9 @@ def session(installed):
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
+    # Otherwise the first context's settings would become the JVM's, and so every later one's.
+    SparkContext._ensure_initialized()
+
     @contextlib.contextmanager
     def make(settings):
         defaults = {
@@ -64,12 +67,12 @@ def session(installed):
             spark.stop()
 
     yield make
-    if SparkContext._gateway:
-        SparkContext._gateway.proc.stdin.close()
-        SparkContext._gateway.proc.wait(60)
+    SparkContext._gateway.proc.stdin.close()
+    SparkContext._gateway.proc.wait(60)
 
 
 @pytest.fixture(scope="session")
 def stock_answers(session):
     with session({}) as spark:
+        assert "SortShuffleManager" in spark._jsc.sc().env().shuffleManager().toString()
         return all_answers(spark)
