@@ -10,7 +10,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 
-enum { BUSY_MILLISECONDS = 5000 };
+enum { BUSY_MILLISECONDS = 5000, FIRST_PAGES_SIZE = 8192 };
 
 int database_error(struct meta *meta, int result)
 {
@@ -229,6 +229,12 @@ static int inspect(struct meta *meta, const struct meta_opening *opening, bool *
 {
     int64_t format = 0, application = 0, tables = 0, commits = 0;
     int error = 0;
+    /* A journal is used only for a new store's first page, and is rolled back by the next writer.
+     */
+    *is_new = opening->may_create && size_of(meta->folder, "meta.db-journal") > 0 &&
+              size_of(meta->folder, "meta.db") <= FIRST_PAGES_SIZE;
+    if (*is_new)
+        return 0;
     if (size_of(meta->folder, "meta.db") > 0 &&
         ((error = connect_to_look(meta, opening->folder)) ||
          (error = database_number(meta, "PRAGMA user_version", &format)) ||

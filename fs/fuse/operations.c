@@ -9,7 +9,6 @@
 #include "fs/fuse/session.h"
 
 enum {
-    REQUEST_SIZE = 1 << 20,
     BACKGROUND_REQUESTS = 4096, /* so that a close is never queued behind the commit after it */
     GROUPS_MAX = 1024,
     DOT_ENTRIES = 2,
@@ -45,8 +44,8 @@ static bool in_group(const struct caller *caller, gid_t group)
 static struct caller caller_of(fuse_req_t request)
 {
     const struct fuse_ctx *context = fuse_req_ctx(request);
-    return (struct caller){context->uid, context->gid, session_of(request)->is_shared, in_group,
-                           request};
+    return (struct caller){context->uid, context->gid, session_of(request)->is_shared,
+                           in_group,     request,      context->pid};
 }
 
 void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error)
@@ -84,12 +83,13 @@ static void reply_attributes(fuse_req_t request, fuse_ino_t node, int error,
         fuse_reply_attr(request, &entry->attributes, entry->attribute_seconds);
 }
 
-static void describe_handle(struct handle *handle, struct fuse_file_info *file)
+static void describe_handle(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
 {
     enum handle_style style = handle_style(handle);
     file->fh = (uintptr_t)handle;
-    file->keep_cache = style == HANDLE_CACHED;
-    file->direct_io = style != HANDLE_CACHED;
+    file->keep_cache = style == HANDLE_CACHED || style == HANDLE_LARGE;
+    file->direct_io =
+        style == HANDLE_LARGE ? session_of(request)->maps_direct_files : style != HANDLE_CACHED;
     file->nonseekable = style == HANDLE_STREAM;
 }
 
@@ -110,7 +110,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     connection->want = connection->capable & wanted;
     connection->max_write = REQUEST_SIZE;
     connection->max_background = connection->congestion_threshold = BACKGROUND_REQUESTS;
-    sem_post(&((struct session *)context)->started);
+    (void)context;
 }
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
@@ -202,7 +202,7 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
         return;
     }
     struct fuse_entry_param parameters = parameters_of(&entry);
-    describe_handle(handle, file);
+    describe_handle(request, handle, file);
     if (fuse_reply_create(request, &parameters, file) == -ENOENT)
         handle_close(handle);
 }
@@ -265,7 +265,7 @@ static void on_open(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *
     struct handle *handle = NULL;
     int error = tree_open(tree_of(request), &caller, node, file->flags, &handle);
     if (!error)
-        describe_handle(handle, file);
+        describe_handle(request, handle, file);
     reply_open(request, node, error, handle, file);
 }
 
@@ -273,8 +273,8 @@ static void on_read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offs
                     struct fuse_file_info *file)
 {
     struct handle *handle = handle_of(file);
-    char *bytes = worker_buffer(size);
-    ssize_t got = bytes ? handle_read(handle, offset, size, bytes) : out_of_memory();
+    char *bytes = worker_buffer();
+    ssize_t got = size <= REQUEST_SIZE ? handle_read(handle, offset, size, bytes) : -EINVAL;
     if (got >= 0)
         fuse_reply_buf(request, bytes, got);
     else if (got == -EAGAIN && handle_style(handle) == HANDLE_STREAM && !(file->flags & O_NONBLOCK))
@@ -340,10 +340,10 @@ static int next_listed(struct handle *handle, off_t place, struct listed *listed
 static void list(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
                  struct handle *handle, bool with_entries)
 {
-    char *bytes = worker_buffer(size);
+    char *bytes = worker_buffer();
     struct listed listed;
     size_t filled = 0;
-    int more = bytes ? 1 : out_of_memory();
+    int more = 1;
     while (more > 0 && (more = next_listed(handle, place++, &listed)) > 0) {
         struct entry entry;
         struct fuse_entry_param found = {
@@ -352,7 +352,7 @@ static void list(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
             !tree_lookup_listed(tree_of(request), node, listed.name, &entry))
             found = parameters_of(&entry);
         char *at = bytes + filled;
-        size_t room = size - filled;
+        size_t room = MIN(size, REQUEST_SIZE) - filled;
         size_t needed = with_entries
                             ? fuse_add_direntry_plus(request, at, room, listed.name, &found, place)
                             : fuse_add_direntry(request, at, room, listed.name, &found.attr, place);

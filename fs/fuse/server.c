@@ -94,10 +94,12 @@ static int mount_session(struct session *session, struct catalog *catalog,
 
 static int serve(struct session *session, const struct server_options *options)
 {
+    int error = wire_handshake(session);
+    if (error)
+        return error;
     struct workers *workers = workers_start(session);
     if (!workers)
         return refuse(EAGAIN, "cannot start a thread; raise the limit on processes");
-    TEMP_FAILURE_RETRY(sem_wait(&session->started));
     options->on_ready(options->context);
     /* A worker that finds the mount gone sends SIGTERM too. */
     sigset_t signals = awaited_signals();
@@ -123,7 +125,6 @@ int server_run(struct catalog *catalog, const struct server_options *options)
     struct session session = {.tree = tree_new(catalog, options->is_shared),
                               .is_shared = options->is_shared,
                               .waiting_room = waiting_room_open(catalog)};
-    sem_init(&session.started, 0, 0);
     int error = session.tree && session.waiting_room ? mount_session(&session, catalog, options)
                                                      : out_of_memory();
     bool is_mounted = !error;

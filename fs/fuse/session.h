@@ -3,16 +3,17 @@
 
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
-#include <semaphore.h>
 
 #include "fs/tree/tree.h"
+
+enum { REQUEST_SIZE = 1 << 20 }; /* of the bytes in a read or a write */
 
 struct session {
     struct tree *tree;
     struct fuse_session *fuse;
     bool is_shared;
+    _Atomic bool maps_direct_files; /* the kernel lets a file that is not cached be mapped */
     _Atomic bool is_disconnected;
-    sem_t started;
     struct waiting_room *waiting_room;
 };
 
@@ -21,12 +22,17 @@ extern const struct fuse_lowlevel_ops operations;
 /* Replies with an error, and records it in .errors if it came with a sentence. */
 void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error);
 
+/* Answers the kernel's first request, which settles what both sides can do. */
+int wire_handshake(struct session *session);
+/* Has libfuse call the handler for a request as it was read from the device. */
+void wire_answer(struct session *session, void *request, size_t size);
+
 /* The threads that read and answer requests. */
 struct workers *workers_start(struct session *session);
 /* Lets each finish its request. */
 void workers_stop(struct workers *workers);
-/* This thread's room for a reply of `size` bytes, or NULL. */
-char *worker_buffer(size_t size);
+/* This thread's room for REQUEST_SIZE bytes of a reply to a request that carries none. */
+char *worker_buffer(void);
 
 /* Reads of .wait that have no answer yet. One thread serves them all. */
 struct waiting_room *waiting_room_open(struct catalog *catalog);

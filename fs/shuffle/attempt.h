@@ -19,6 +19,13 @@
 
 struct file;
 
+/* How many write calls a thread had made when it created a file. */
+struct write_sample {
+    _Atomic enum habit *habit; /* that it is to decide; NULL once it is over */
+    pid_t thread;
+    uint64_t calls, log_size, files;
+};
+
 struct attempt {
     struct object object;
     int64_t row;       /* also its log's id */
@@ -46,6 +53,7 @@ struct attempt {
     struct object_names files; /* held */
     size_t file_count;
     int writers;
+    struct write_sample sample;
     bool published;
     int64_t doubtful_log; /* see commit_retract */
     bool forgot_files;    /* after a restart, until a rollback */

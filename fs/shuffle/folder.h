@@ -15,6 +15,9 @@ struct usage {
     int64_t bytes, stored_bytes, attempt_bytes;
 };
 
+/* The size of the reads or writes that a shuffle's programs make: see tree/habits.h. */
+enum habit { HABIT_UNKNOWN, HABIT_LARGE, HABIT_SMALL };
+
 /* A map number that has had an attempt. It lasts as long as its shuffle. */
 struct slot {
     uint64_t number;
@@ -56,6 +59,8 @@ struct folder {
     TAILQ_HEAD(, waiter) waiters;
     struct buffer announcements; /* while there are waiters */
     TAILQ_ENTRY(folder) to_clear;
+
+    _Atomic enum habit reading, writing_files, writing_data;
 
     /* An application's idle time: */
     _Atomic int open_files;

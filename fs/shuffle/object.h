@@ -85,6 +85,7 @@ struct caller {
     bool checked; /* false if only the mounting user can get here */
     bool (*in_group)(const struct caller *caller, gid_t group);
     void *context;
+    pid_t thread; /* or 0 */
 };
 
 /* `access` is a set of R_OK, W_OK and X_OK. */

@@ -57,16 +57,17 @@ static int check(struct folder *shuffle, const struct buffer *ranges, size_t *co
     return 0;
 }
 
-static int fill(struct folder *shuffle, const struct map_range *ranges, size_t count,
-                struct roster **made)
+static int fill(struct folder *shuffle, const struct map_range *ranges, size_t range_count,
+                size_t count, struct roster **made)
 {
     struct roster *roster = *made = malloc(sizeof *roster + count * sizeof(struct member));
     if (!roster)
         return out_of_memory();
     *roster = (struct roster){.references = 1};
-    for (; roster->count < count; ranges++) {
+    for (size_t i = 0; i < range_count; i++, ranges++) {
         struct slot *slot = slot_from(shuffle, ranges->first);
-        for (; slot && slot->number <= ranges->last; slot = RB_NEXT(slots, &shuffle->slots, slot)) {
+        for (; roster->count < count && slot->number <= ranges->last;
+             slot = RB_NEXT(slots, &shuffle->slots, slot)) {
             roster->members[roster->count++] =
                 (struct member){object_hold(slot->map), map_use(slot->map)};
             roster->has_removals |= slot->map->removed_count != 0;
@@ -100,8 +101,8 @@ int roster_take(struct folder *shuffle, const struct buffer *ranges, struct rost
             return error;
         struct map_range all = {0, count - 1};
         roster_forget(shuffle);
-        error = fill(shuffle, ranges->size ? BUFFER_ITEMS(ranges, struct map_range) : &all, count,
-                     &shuffle->roster)
+        error = fill(shuffle, ranges->size ? BUFFER_ITEMS(ranges, struct map_range) : &all,
+                     MAX(BUFFER_COUNT(ranges, struct map_range), 1), count, &shuffle->roster)
                     ?: buffer_append(&shuffle->roster->ranges, buffer_text(ranges), ranges->size);
         if (error) {
             roster_forget(shuffle);
@@ -123,7 +124,7 @@ int roster_take_one(struct folder *shuffle, const struct buffer *ranges, uint64_
     bool is_member = !ranges->size && map < (uint64_t)shuffle->settings.maps;
     BUFFER_FOREACH(struct map_range, range, ranges)
         is_member |= range->first <= map && map <= range->last;
-    return is_member ? fill(shuffle, &(struct map_range){map, map}, 1, roster) : -ENOENT;
+    return is_member ? fill(shuffle, &(struct map_range){map, map}, 1, 1, roster) : -ENOENT;
 }
 
 void roster_drop(struct roster *roster)

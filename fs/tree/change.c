@@ -52,15 +52,16 @@ int tree_mkdir(struct tree *tree, const struct caller *caller, node_id parent, c
     return error;
 }
 
-static int create_file(struct tree *tree, struct attempt *attempt, const char *name,
-                       struct owner owner, int flags, struct entry *entry, struct handle **handle)
+static int create_file(struct tree *tree, const struct caller *caller, struct attempt *attempt,
+                       const char *name, struct owner owner, int flags, struct entry *entry,
+                       struct handle **handle)
 {
     AUTO_DROP struct file *file = NULL;
     HOLD(&attempt->lock);
     int error = file_create(attempt, name, owner, &file);
     if (error)
         return error;
-    if ((error = handle_open_file(tree, file, flags, handle)))
+    if ((error = handle_open_file(tree, caller, file, flags, handle)))
         return attempt_fail(attempt, error);
     entry_for_file(file, entry);
     return 0;
@@ -77,15 +78,27 @@ int tree_create(struct tree *tree, const struct caller *caller, node_id parent, 
         return verb_create(&place, verb_named(name), caller, entry, handle);
     struct owner above = owner_of(place.object), owner = caller_owner(caller, &above, mode);
     if (place_is(&place, OBJECT_ATTEMPT))
-        return create_file(tree, (struct attempt *)place.object, name, owner, flags, entry, handle);
+        return create_file(tree, caller, (struct attempt *)place.object, name, owner, flags, entry,
+                           handle);
     if (!place_is(&place, OBJECT_BLOCKS) || name[0] != '.')
         return refuse_here(&place);
     AUTO_DROP struct attempt *attempt = NULL;
     if ((error = attempt_begin((struct folder *)place.object, name, owner, &attempt)))
         return error;
-    if ((error = create_file(tree, attempt, BLOCK_FILE, owner, flags, entry, handle)))
+    if ((error = create_file(tree, caller, attempt, BLOCK_FILE, owner, flags, entry, handle)))
         attempt_abort(attempt);
     return error;
+}
+
+void tree_fail_attempt(struct tree *tree, node_id node, int error)
+{
+    AUTO_PLACE place;
+    if (place_find(tree, node, &place))
+        return;
+    if (place_is(&place, OBJECT_FILE))
+        attempt_fail(attempt_of((struct file *)place.object), error);
+    else if (place_is(&place, OBJECT_ATTEMPT))
+        attempt_fail((struct attempt *)place.object, error);
 }
 
 static int unlink_file(struct attempt *attempt, const char *name)

@@ -10,6 +10,7 @@
 #include "fs/shuffle/file.h"
 #include "fs/shuffle/waiter.h"
 #include "fs/tree/config_writer.h"
+#include "fs/tree/habits.h"
 #include "fs/tree/listing.h"
 
 struct handle {
@@ -25,6 +26,7 @@ struct handle {
     struct waiter *waiter;
     struct config_writer *config;
     struct listing *listing; /* the kernel sends one request at a time for it */
+    struct transfers transfers;
     LIST_ENTRY(handle) in_tree;
 };
 
@@ -58,14 +60,17 @@ static int open_file(struct handle *handle)
     return error;
 }
 
-int handle_open_file(struct tree *tree, struct file *file, int flags, struct handle **opened)
+int handle_open_file(struct tree *tree, const struct caller *caller, struct file *file, int flags,
+                     struct handle **opened)
 {
     int error = new_handle(tree, flags, opened);
     if (error)
         return error;
     (*opened)->place.kind = PLACE_OBJECT;
     (*opened)->place.object = object_hold(file);
-    return finish_open(*opened, true, open_file(*opened));
+    if (!(error = open_file(*opened)))
+        habits_choose_for_writing(file, caller, flags, &(*opened)->transfers);
+    return finish_open(*opened, true, error);
 }
 
 int handle_open_verb(struct tree *tree, struct handle **opened)
@@ -94,6 +99,7 @@ static int open_block(struct handle *handle)
         return error ?: -ESTALE;
     if (wants_change(handle))
         return refuse(EPERM, "a committed block never changes; remove it to write it again");
+    habits_choose_for_reading(parent_folder(map), handle->block.size, &handle->transfers);
     return view_check_block(map, &handle->block, &(struct caller){0});
 }
 
@@ -114,7 +120,10 @@ static int open_generated(struct handle *handle, const struct caller *caller)
     if (generated->kind != GENERATED_VIEW)
         return 0;
     int error = view_open((struct folder *)object, &generated->request, caller, &handle->view);
-    return error ?: view_stamp(handle->view) == generated->stamp ? 0 : -ESTALE;
+    if (error)
+        return error;
+    habits_choose_for_reading((struct folder *)object, view_size(handle->view), &handle->transfers);
+    return view_stamp(handle->view) == generated->stamp ? 0 : -ESTALE;
 }
 
 int tree_open(struct tree *tree, const struct caller *caller, node_id node, int flags,
@@ -152,6 +161,8 @@ enum handle_style handle_style(const struct handle *handle)
         return HANDLE_VERB;
     if (handle->waiter)
         return HANDLE_STREAM;
+    if (handle->transfers.habit)
+        return HANDLE_LARGE;
     const struct generated *generated = handle->place.generated;
     return generated && generated->kind == GENERATED_CONFIG ? HANDLE_DIRECT : HANDLE_CACHED;
 }
@@ -174,6 +185,7 @@ ssize_t handle_read(struct handle *handle, uint64_t offset, size_t size, char *i
 {
     if (handle->view || handle->place.kind == PLACE_BLOCK) {
         ssize_t got = read_committed(handle, offset, size, into);
+        habits_note(&handle->transfers, size);
         metrics_add(&metrics.read_bytes, MAX(got, 0));
         return got;
     }
@@ -196,6 +208,7 @@ int handle_write(struct handle *handle, uint64_t offset, const char *bytes, size
         return config_writer_write(handle->config, bytes, size);
     if (!handle->file)
         return handle->is_verb ? 0 : -EBADF;
+    habits_note(&handle->transfers, size);
     HOLD(&attempt_of(handle->file)->lock);
     return file_write(handle->file, offset, bytes, size);
 }

@@ -54,6 +54,8 @@ int tree_rmdir(struct tree *tree, const struct caller *caller, node_id parent, c
 int tree_rename(struct tree *tree, const struct caller *caller, node_id parent, const char *name,
                 node_id new_parent, const char *new_name);
 
+/* Fails the attempt that a node is or is in, for a write that never reached the tree. */
+void tree_fail_attempt(struct tree *tree, node_id node, int error);
 /* `name` may be NULL. */
 void tree_note_refusal(struct tree *tree, node_id node, const char *name, int error);
 
@@ -63,6 +65,7 @@ int tree_open_folder(struct tree *tree, node_id node, struct handle **handle);
 
 enum handle_style {
     HANDLE_CACHED,
+    HANDLE_LARGE, /* it may be cached, but is faster if not */
     HANDLE_VERB,
     HANDLE_DIRECT, /* each write must arrive as it is made, to be refused */
     HANDLE_STREAM, /* .wait: no size or offsets, and a read may give -EAGAIN */
