@@ -19,6 +19,7 @@ from driver.results import CaseResult, summarise
 from driver.suite import Case, Sample, Table
 
 SUITES = Path(__file__).resolve().parents[1]
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -96,6 +97,13 @@ def run_case(table: Table, case: Case, options: argparse.Namespace) -> CaseResul
     return summarise(table, case, options.seed, samples)
 
 
+def stop(*_: object) -> None:
+    """Unwinds, which unmounts. A second signal, as timeout(1) sends, must not cut that short."""
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main() -> int:
     options = parse_arguments()
     suites = find_suites(options.seed)
@@ -104,7 +112,8 @@ def main() -> int:
         for suite, table, case in cases:
             print(f"{suite:12} {table.name:14} {case.name:26} {'; '.join(case.sides)}")
         return 0
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unmount on the way out
+    for each in STOP_SIGNALS:
+        signal.signal(each, stop)
     results = []
     for _, table, case in cases:
         print(f"{case.name}: {case.title}", flush=True)
