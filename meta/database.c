@@ -78,7 +78,7 @@ void database_run(struct meta *meta, const char *sql, int64_t first, int64_t sec
 
 int database_number(struct meta *meta, const char *sql, int64_t *number)
 {
-    sqlite3_stmt *statement;
+    sqlite3_stmt *statement = NULL;
     int error = database_prepare(meta, sql, &statement);
     if (error)
         return error;

@@ -10,8 +10,10 @@
 
 /* Holds a mutex to the end of the enclosing block. */
 #define HOLD(mutex) HOLD_AS(HELD_NAME(__COUNTER__), mutex)
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration */
 #define HOLD_AS(name, mutex)                                                                       \
-    __attribute__((cleanup(cleanup_unlock), unused)) pthread_mutex_t *(name) = cleanup_lock(mutex)
+    __attribute__((cleanup(cleanup_unlock), unused)) pthread_mutex_t *name = cleanup_lock(mutex)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define HELD_NAME(number) HELD_NAME_PASTED(number)
 #define HELD_NAME_PASTED(number) held_##number
 

@@ -1,9 +1,9 @@
 /* The two places where we must see the bytes that pass between libfuse and the kernel. */
 #include <linux/fuse.h>
 
-#include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/fuse/session.h"
+#include <unistd.h>
 
 /* FUSE_DIRECT_IO_ALLOW_MMAP, in the second word of flags. */
 enum { MAPS_DIRECT_FILES = 1 << (36 - 32), FIRST_REQUEST_MAX = 64 * 1024 };
@@ -66,8 +66,8 @@ int wire_handshake(struct session *session)
 {
     static const struct fuse_custom_io io = {.writev = send_reply, .read = receive_request};
     int device = fuse_session_fd(session->fuse);
-    AUTO_FREE struct fuse_in_header *request = calloc(1, FIRST_REQUEST_MAX);
-    if (!request || fuse_session_custom_io(session->fuse, &io, device) != 0)
+    _Alignas(struct fuse_in_header) char request[FIRST_REQUEST_MAX] = "";
+    if (fuse_session_custom_io(session->fuse, &io, device) != 0)
         return out_of_memory();
     ssize_t size = TEMP_FAILURE_RETRY(read(device, request, FIRST_REQUEST_MAX));
     if (size < 0)

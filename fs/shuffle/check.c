@@ -28,7 +28,8 @@ static void report(const struct check *check, const struct object *object,
 static int name_damaged_blocks(const struct check *check, struct map *map)
 {
     AUTO_BUFFER blocks = {0};
-    AUTO_FREE char *scratch = malloc(STEP);
+    AUTO_BUFFER room = {0};
+    char *scratch = buffer_extend(&room, STEP);
     int count = scratch ? map_live_blocks(map, &blocks) : out_of_memory();
     BUFFER_FOREACH(struct block, block, &blocks) {
         int error = count < 0 ? count : view_check_block(map, block, &(struct caller){0});

@@ -32,6 +32,7 @@ static void destroy(struct object *object)
 {
     struct folder *folder = (struct folder *)object;
     while (!RB_EMPTY(&folder->slots))
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the root has changed */
         folder_remove_slot(folder, RB_ROOT(&folder->slots));
     totals_clear(folder);
     buffer_free(&folder->announcements);

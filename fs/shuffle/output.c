@@ -261,10 +261,10 @@ static int gather_checksums(struct gathering *gathering)
     struct file *file = file_named(output->attempt, ".checksums");
     if (!file)
         return 0;
-    AUTO_FREE struct known_sums *sums =
-        calloc(BUFFER_COUNT(&output->runs, struct run) + 1, sizeof *sums);
+    struct known_sums *sums = calloc(BUFFER_COUNT(&output->runs, struct run) + 1, sizeof *sums);
     gathering->sums = sums;
     int error = sums ? each_line(gathering, file, check_checksum_line) : out_of_memory();
+    free(sums);
     output->row.checksums = BUFFER_COUNT(&output->checksums, struct given_checksum);
     return error;
 }

@@ -15,17 +15,20 @@ enum { NEIGHBOURS_MAX = 32, NEIGHBOUR_BLOCKS_MAX = 32 * 1024, FEWEST_MAPS = 4 };
 /* They come by map, and go by partition and then by map. */
 static int transpose(struct buffer *pieces, uint32_t first, uint32_t last)
 {
-    AUTO_FREE size_t *starts = calloc(last - first + 2, sizeof *starts);
+    size_t *starts = calloc(last - first + 2, sizeof *starts);
     struct buffer sorted = {0};
     struct piece *places = starts ? buffer_extend(&sorted, pieces->size) : NULL;
-    if (!places)
+    if (!places) {
+        free(starts);
         return out_of_memory();
+    }
     BUFFER_FOREACH(struct piece, piece, pieces)
         starts[piece->block.partition - first + 1]++;
     for (uint32_t i = 1; i <= last - first; i++)
         starts[i] += starts[i - 1];
     BUFFER_FOREACH(struct piece, piece, pieces)
         places[starts[piece->block.partition - first]++] = *piece;
+    free(starts);
     buffer_free(pieces);
     *pieces = sorted;
     return 0;

@@ -45,6 +45,7 @@ static int add_map(struct folder *shuffle, struct map *map)
             *total = wanted;
             RB_INSERT(totals, &shuffle->totals, total);
         }
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the tree has it */
         total->row.size += block->size;
     }
     map->totals_round = shuffle->totals_round + 1;

@@ -238,7 +238,8 @@ int log_verify(struct log *log, uint64_t *sound_size)
     *sound_size = 0;
     if (!log->written.size)
         return 0;
-    AUTO_FREE char *scratch = malloc(CURSOR_STEP);
+    AUTO_BUFFER room = {0};
+    char *scratch = buffer_extend(&room, CURSOR_STEP);
     if (!scratch)
         return out_of_memory();
     int error = log->sealed ? verify_table(log, scratch) : 0;

@@ -125,6 +125,7 @@ int generated_publish(struct generated_table *table, struct generated *draft, st
         return out_of_memory();
     known->lookups++;
     entry->node = known->entry.node;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table has it */
     entry->attributes.st_ino = known->entry.attributes.st_ino;
     return 0;
 }

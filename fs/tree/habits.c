@@ -25,7 +25,7 @@ void habits_note(struct transfers *transfers, size_t size)
 {
     if (!transfers->habit)
         return;
-    uint64_t bytes = transfers->bytes += size;
+    uint64_t bytes = atomic_fetch_add(&transfers->bytes, size) + size;
     if (++transfers->count > FEW_TRANSFERS + bytes / LARGE_TRANSFER)
         *transfers->habit = HABIT_SMALL;
 }
