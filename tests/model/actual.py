@@ -176,7 +176,7 @@ class Actual:
         return {path.name: read(path) for path in folder.iterdir()}
 
     def reduce_all(self, at):
-        return {path.name: read(path) for path in (self._shuffle(at) / ".reduce").iterdir()}
+        return {path.stem: read(path) for path in (self._shuffle(at) / ".reduce").iterdir()}
 
     def announced(self, at):
         """Reads as many lines of .wait as it can give without blocking."""

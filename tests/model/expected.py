@@ -237,7 +237,7 @@ class Expected:
         shuffle.select(0, 100, ())
         written = sorted({p for each in shuffle.maps.values() for p in each.blocks})
         listed = range(shuffle.settings.get("partitions", 0)) or written
-        return {f"{p}{shuffle.extension}": self.reduce(at, p, p, ()) for p in listed}
+        return {str(p): self.reduce(at, p, p, ()) for p in listed}
 
     def announced(self, at):
         shuffle = self._shuffle(at)

@@ -11,7 +11,7 @@ from model.search import Scenario, outcome
 
 PLACES = [("a", "s"), ("a", "t"), ("b", "s")]
 EXECUTORS = ["e", "f"]
-MAPS = PARTITIONS = 4
+MAPS = PARTITIONS = 5
 
 
 class Dealer:
@@ -135,7 +135,7 @@ class Dealer:
                 ("write_text", ".index", index),
             ]
         if self.chance.random() < 0.2:
-            files.append(("write_text", ".header", "other" if self.rarely() else "header"))
+            files.append(("write_text", ".header", "other\n" if self.rarely() else "header\n"))
         return files
 
     def whole_map(self):

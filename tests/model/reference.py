@@ -38,11 +38,12 @@ class Map:
     partitions: int | None
     blocks: dict
     header: bytes
+    extension: str
     removed: set = fresh(set)
 
     def identity(self):
         """What a later commit of this map must repeat."""
-        return self.header, {p: block for p, block in self.blocks.items() if block}
+        return self.header, {(p, self.extension): data for p, data in self.blocks.items() if data}
 
     def present(self):
         return {p: block for p, block in self.blocks.items() if p not in self.removed}
@@ -92,8 +93,6 @@ def wrong_checksum(files, blocks):
     )
 
 
-
-
 @dataclasses.dataclass
 class Shuffle:
     settings: dict = fresh(dict)
@@ -128,19 +127,21 @@ class Shuffle:
             raise Refused(EINVAL, ERANGE) from None
         header = attempt.files.get(".header", b"")
         faults = {
-            EINVAL: len(extensions | self.extensions_in_use()) > 1 or len({header, self.header} - {b""}) > 1,
+            EINVAL: len(extensions | self.extensions_in_use()) > 1
+            or len({header, self.header} - {b""}) > 1,
             ERANGE: number >= self.settings.get("maps", number + 1)
             or (partitions and max(blocks, default=0) >= partitions),
             EBADMSG: ".checksums" in attempt.files and wrong_checksum(attempt.files, blocks),
         }
         if any(faults.values()):
             raise Refused(*(code for code, applies in faults.items() if applies))
-        output = Map(tag, attempt.executor, partitions, blocks, header)
+        extension = extensions.pop() if extensions else self.extension
+        output = Map(tag, attempt.executor, partitions, blocks, header, extension)
         differs = self.first_blocks and self.first_blocks[number] != output.identity()
         if differs or attempt.executor not in (None, *executors):
             attempt.failure = ECANCELED
             raise Refused(ECANCELED)
-        self.extension = extensions.pop() if extensions else self.extension
+        self.extension = extension
         self.maps[number] = output
         del self.attempts[number, tag]
         self.attempts.pop((number, ""), None)
@@ -163,9 +164,6 @@ class Shuffle:
                 codes.add(ENODATA if self.first_blocks else EAGAIN)
             elif self.maps[number].removed.intersection(partitions):
                 codes.add(ENODATA)
-        carriers = [each for each in self.maps.values() if each.header]
-        if carriers and all(each.blocks and not each.present() for each in carriers):
-            codes.add(ENODATA)
         if codes:
             raise Refused(*codes)
         return [

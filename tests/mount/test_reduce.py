@@ -41,6 +41,21 @@ def test_pread_and_mmap_across_blocks(mount):
         assert mapping[:] == whole
 
 
+@pytest.mark.parametrize("compression", ["none", "lz4"])
+def test_reducers_of_neighbouring_partitions_in_any_order(mount, compression):
+    shuffle, chance = mount.shuffle(maps=25, compression=compression), random.Random(7)
+    joined = dict.fromkeys(range(300), b"")
+    for number in range(25):
+        written = sorted(chance.sample(range(300), chance.choice([0, 3, 150, 300])))
+        blocks = {p: noise(chance.randrange(2000), number * 300 + p) for p in written}
+        index = "".join(f"{partition} {len(block)}\n" for partition, block in blocks.items())
+        commit(shuffle, number, {".data": b"".join(blocks.values()), ".index": index.encode()})
+        joined |= {partition: joined[partition] + block for partition, block in blocks.items()}
+    for partition in [*joined, *chance.sample(range(300), 300), *reversed(joined)]:
+        assert read(shuffle / f".reduce/{partition}") == joined[partition]
+    assert read(shuffle / ".reduce/0-299") == b"".join(joined.values())
+
+
 def test_the_listing_has_the_declared_partitions_padded(mount):
     shuffle = mount.shuffle(maps=1, partitions=12)
     commit(shuffle, 0, {"3.csv": b"x\n"})

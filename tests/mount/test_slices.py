@@ -162,7 +162,8 @@ def test_a_thousand_slices_take_linear_space(mount, files):
         if number + 1 in (250, 1000):
             usage.append(charged(mount.path))
     assert usage[1] < 4.5 * usage[0]
-    assert disk_usage(mount) < 1.5 * 1000 * 4 * KIB
+    # A checkpoint pads its last page, so as never to write to a synced page again.
+    assert disk_usage(mount) < 1000 * (4 + 4 + 1) * KIB
     mount.restart(kill=True)
     create(private / ".rollback")
     assert (read(private / ".state"), status(private)["checkpoints"]) == (b"999", 1000)
