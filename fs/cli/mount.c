@@ -46,6 +46,8 @@ static const char usage[] =
 struct daemon {
     struct mount_options *options;
     char store[PATH_MAX], mountpoint[PATH_MAX];
+    bool is_ready;
+    struct mount_entry source; /* what the mount table said of it then */
     int parent; /* a pipe to the command that waits for the mount; -1 in the foreground */
 };
 
@@ -108,6 +110,7 @@ static void on_ready(void *context)
 {
     struct daemon *daemon = context;
     logger_write(LOG_INFO, "serving %s at %s", daemon->store, daemon->mountpoint);
+    daemon->is_ready = mount_table_is_mountpoint(daemon->mountpoint, &daemon->source);
     sd_notify(0, "READY=1");
     if (daemon->parent < 0)
         return;
@@ -123,7 +126,7 @@ static bool is_mounted(void *context)
     struct daemon *daemon = context;
     struct mount_entry mounted;
     return mount_table_is_mountpoint(daemon->mountpoint, &mounted) &&
-           !strcmp(mounted.store, daemon->store);
+           (!daemon->is_ready || !strcmp(mounted.store, daemon->source.store));
 }
 
 static void tune_process(void)
@@ -153,11 +156,13 @@ static int serve(struct daemon *daemon)
     if (error)
         return report(EXIT_FAILURE, "%s: %s", daemon->store, error_text());
     /* This keeps no other filesystem busy, and lets umount tell that it has the right process. */
-    error = fchdir(catalog->descriptor) < 0
-                ? system_error("enter the store")
-                : server_run(catalog, &(struct server_options){
-                                          daemon->mountpoint, buffer_text(&options->fuse),
-                                          options->is_shared, on_ready, is_mounted, daemon});
+    error =
+        fchdir(catalog->descriptor) < 0
+            ? system_error("enter the store")
+            : server_run(catalog,
+                         &(struct server_options){daemon->mountpoint, buffer_text(&options->fuse),
+                                                  options->is_shared, options->max_read, on_ready,
+                                                  is_mounted, daemon});
     if (error)
         report(EXIT_FAILURE, "%s", error_text());
     sd_notify(0, "STOPPING=1");

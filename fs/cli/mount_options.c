@@ -56,9 +56,11 @@ static int add_option(struct mount_options *options, char *name)
         options->store.reserve = size;
     } else if (config_scopes(name)) {
         return add_setting(options, name, value);
-    } else if (!strcmp(name, "fsname") || !strcmp(name, "subtype")) {
+    } else if (!strcmp(name, "subtype")) {
         return refuse(EINVAL, "%s cannot be changed: the commands know a mount by it", name);
     } else {
+        if (!strcmp(name, "max_read"))
+            options->max_read = strtoul(value, NULL, 10);
         options->is_shared |= !strcmp(name, "allow_other") || !strcmp(name, "allow_root");
         return buffer_printf(&options->fuse, "%s%s%s%s", options->fuse.size ? "," : "", name,
                              equals ? "=" : "", value);

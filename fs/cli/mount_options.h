@@ -8,6 +8,7 @@ struct mount_options {
     struct buffer config, fuse;
     const char *log_file;
     bool is_shared;
+    unsigned max_read;
 };
 
 #define AUTO_MOUNT_OPTIONS __attribute__((cleanup(mount_options_free))) struct mount_options

@@ -22,12 +22,13 @@ static const char usage[] = "usage: shufflefs umount MOUNTPOINT\n"
 
 /* Returns a pidfd, or -1 if the daemon cannot be seen from here. Its number may be from another
  * namespace, so the process must also be working in the store. */
-static int find_daemon(const char *mountpoint, const char *store)
+static int find_daemon(const char *mountpoint, char store[PATH_MAX])
 {
     AUTO_CLOSE int folder = open(mountpoint, O_PATH | O_CLOEXEC);
     json_auto_t *status = NULL;
     if (client_read_json(folder, ".status", &status) < 0)
         return -1;
+    snprintf(store, PATH_MAX, "%s", client_text(status, "store"));
     pid_t pid = json_integer_value(json_object_get(status, "pid"));
     int daemon = syscall(SYS_pidfd_open, pid, 0);
     char link[32], path[PATH_MAX];
@@ -49,11 +50,13 @@ static int unmount(const char *path)
         return refuse(EINVAL, "%s is not a shufflefs mount point; check the path", path);
     if (mount_is_dead(mountpoint))
         return mount_remove(mountpoint, true);
-    AUTO_CLOSE int daemon = find_daemon(mountpoint, mounted.store);
-    if ((error = mount_remove(mountpoint, false)) || mount_table_has_store(mounted.store))
+    /* The mount table has the store's path, unless fsname was given. */
+    struct mount_entry actual = mounted;
+    AUTO_CLOSE int daemon = find_daemon(mountpoint, actual.store);
+    if ((error = mount_remove(mountpoint, false)) || mount_table_has_store(actual.store))
         return error;
     if (daemon < 0)
-        return catalog_await_closed(mounted.store);
+        return catalog_await_closed(access(actual.store, F_OK) ? mounted.store : actual.store);
     /* A copy of the mount in another namespace would keep the daemon from noticing. */
     syscall(SYS_pidfd_send_signal, daemon, SIGTERM, NULL, 0);
     TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = daemon, .events = POLLIN}, 1, -1));

@@ -110,7 +110,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     connection->want = connection->capable & wanted;
     connection->max_write = REQUEST_SIZE;
     connection->max_background = connection->congestion_threshold = BACKGROUND_REQUESTS;
-    (void)context;
+    connection->max_read = ((struct session *)context)->max_read;
 }
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)

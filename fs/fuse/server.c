@@ -124,6 +124,7 @@ int server_run(struct catalog *catalog, const struct server_options *options)
 {
     struct session session = {.tree = tree_new(catalog, options->is_shared),
                               .is_shared = options->is_shared,
+                              .max_read = options->max_read,
                               .waiting_room = waiting_room_open(catalog)};
     int error = session.tree && session.waiting_room ? mount_session(&session, catalog, options)
                                                      : out_of_memory();

@@ -12,6 +12,7 @@ struct session {
     struct tree *tree;
     struct fuse_session *fuse;
     bool is_shared;
+    unsigned max_read;
     _Atomic bool maps_direct_files; /* the kernel lets a file that is not cached be mapped */
     _Atomic bool is_disconnected;
     struct waiting_room *waiting_room;

@@ -26,6 +26,17 @@ void totals_clear(struct folder *shuffle)
     shuffle->totals_round++;
 }
 
+static struct total *add_total(struct folder *shuffle, const struct total *wanted)
+{
+    struct total *total = malloc(sizeof *total);
+    if (total) {
+        *total = *wanted;
+        RB_INSERT(totals, &shuffle->totals, total);
+    }
+    return total;
+}
+
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): the tree has them */
 static int add_map(struct folder *shuffle, struct map *map)
 {
     AUTO_BUFFER blocks = {0};
@@ -39,18 +50,15 @@ static int add_map(struct folder *shuffle, struct map *map)
         total = total ? RB_NEXT(totals, &shuffle->totals, total) : NULL;
         if (!total || total->row.partition != wanted.row.partition)
             total = RB_FIND(totals, &shuffle->totals, &wanted);
-        if (!total) {
-            if (!(total = malloc(sizeof *total)))
-                return out_of_memory();
-            *total = wanted;
-            RB_INSERT(totals, &shuffle->totals, total);
-        }
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the tree has it */
+        if (!total && !(total = add_total(shuffle, &wanted)))
+            return out_of_memory();
         total->row.size += block->size;
     }
     map->totals_round = shuffle->totals_round + 1;
     return 0;
 }
+
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static int find_new_maps(struct folder *shuffle, struct buffer *maps)
 {

@@ -4,9 +4,12 @@
 #include <xxhash.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
 #include "fs/base/error.h"
 
-enum { FEWEST_FILES = 16, MOST_FILES = 4096, MOST_BYTES = 16 << 20 };
+enum { FEWEST_FILES = 16, MOST_FILES = 4096, MOST_BYTES = 16 << 20, RECENT_SLACK = 4 };
+
+#define OPENING_TIME NANOSECONDS /* from a lookup to its open, on a busy machine */
 
 static int compare_nodes(const struct generated *left, const struct generated *right)
 {
@@ -35,7 +38,7 @@ void generated_free_draft(struct generated *draft)
     buffer_free(&draft->request.ranges);
 }
 
-/* The table's lock is held for these two. */
+/* The table's lock is held for these four. */
 static void drop(struct generated_table *table, struct generated *generated)
 {
     if (--generated->references > 0)
@@ -45,10 +48,20 @@ static void drop(struct generated_table *table, struct generated *generated)
     free(generated);
 }
 
+/* Later lookups get another node. Whoever has been given this one may yet open it. */
+static void supersede(struct generated_table *table, struct generated *generated)
+{
+    if (generated->is_current)
+        RB_REMOVE(generated_paths, &table->paths, generated);
+    generated->is_current = false;
+}
+
 static void retire(struct generated_table *table, struct generated *generated)
 {
-    RB_REMOVE(generated_paths, &table->paths, generated);
-    generated->is_current = false;
+    if (!generated->is_kept)
+        return;
+    supersede(table, generated);
+    generated->is_kept = false;
     if (generated->kind != GENERATED_FOLDER) {
         TAILQ_REMOVE(&table->files, generated, by_age);
         table->file_count--;
@@ -57,10 +70,22 @@ static void retire(struct generated_table *table, struct generated *generated)
     drop(table, generated);
 }
 
+static void make_room(struct generated_table *table, int64_t now)
+{
+    struct generated *oldest, *next;
+    TAILQ_FOREACH_SAFE(oldest, &table->files, by_age, next) {
+        size_t slack = now - oldest->looked_up_at < OPENING_TIME ? RECENT_SLACK : 1;
+        if (table->file_count < FEWEST_FILES ||
+            (table->file_count < MOST_FILES * slack && table->file_bytes < MOST_BYTES * slack))
+            break;
+        retire(table, oldest);
+    }
+}
+
 void generated_table_free(struct generated_table *table)
 {
     struct generated *generated, *next;
-    RB_FOREACH_SAFE(generated, generated_paths, &table->paths, next)
+    RB_FOREACH_SAFE(generated, generated_nodes, &table->nodes, next)
         retire(table, generated);
 }
 
@@ -77,18 +102,12 @@ static struct generated *add(struct generated_table *table, struct generated *dr
         FIRST_GENERATED_NODE |
         XXH3_64bits_withSeed(added->path, strlen(added->path), added->object);
     added->references = 1;
-    added->is_current = true;
+    added->is_current = added->is_kept = true;
     RB_INSERT(generated_nodes, &table->nodes, added);
     RB_INSERT(generated_paths, &table->paths, added);
     if (added->kind == GENERATED_FOLDER)
         return added;
-    struct generated *oldest, *next;
-    TAILQ_FOREACH_SAFE(oldest, &table->files, by_age, next) {
-        if (table->file_count < FEWEST_FILES ||
-            (table->file_count < MOST_FILES && table->file_bytes < MOST_BYTES))
-            break;
-        retire(table, oldest);
-    }
+    make_room(table, clock_now());
     TAILQ_INSERT_TAIL(&table->files, added, by_age);
     table->file_count++;
     table->file_bytes += added->text.capacity;
@@ -114,7 +133,7 @@ int generated_publish(struct generated_table *table, struct generated *draft, st
     HOLD(&table->lock);
     struct generated *known = RB_FIND(generated_paths, &table->paths, draft);
     if (known && !can_stand_for(known, draft)) {
-        retire(table, known);
+        supersede(table, known);
         known = NULL;
     }
     if (known && known->kind != GENERATED_FOLDER) {
@@ -124,6 +143,7 @@ int generated_publish(struct generated_table *table, struct generated *draft, st
     if (!known && !(known = add(table, draft)))
         return out_of_memory();
     known->lookups++;
+    known->looked_up_at = clock_now();
     entry->node = known->entry.node;
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table has it */
     entry->attributes.st_ino = known->entry.attributes.st_ino;
@@ -154,6 +174,6 @@ void generated_forget(struct generated_table *table, node_id node, uint64_t look
 {
     HOLD(&table->lock);
     struct generated *generated = find(table, node);
-    if (generated && generated->is_current && (generated->lookups -= lookups) == 0)
+    if (generated && (generated->lookups -= lookups) == 0)
         retire(table, generated);
 }

@@ -34,7 +34,8 @@ struct generated {
     /* Protected by the table's lock: */
     int references;
     uint64_t lookups;
-    bool is_current;
+    int64_t looked_up_at;
+    bool is_current, is_kept; /* found by its path; held by the table */
     RB_ENTRY(generated) by_node, by_path;
     TAILQ_ENTRY(generated) by_age;
 };
@@ -42,8 +43,8 @@ struct generated {
 struct generated_table {
     pthread_mutex_t lock; /* protects the rest; a leaf */
     RB_HEAD(generated_nodes, generated) nodes;
-    RB_HEAD(generated_paths, generated) paths; /* the current ones; held */
-    TAILQ_HEAD(, generated) files;             /* the current files, oldest first */
+    RB_HEAD(generated_paths, generated) paths; /* the current ones */
+    TAILQ_HEAD(, generated) files;             /* the kept files, oldest first */
     size_t file_count, file_bytes;
     uint64_t last_node;
 };
