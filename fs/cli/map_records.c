@@ -111,6 +111,8 @@ static int partition(struct feed *feed, int command_output)
     struct partitioner partitioner;
     struct run_files files = {data, index, format_name(options->records.format)};
     int result = partitioner_open(&partitioner, run->partitions, &files);
+    if (!result)
+        partitioner_expect(&partitioner, feed->progress.total_bytes);
     record_reader_init(&feed->reader, &options->records, &partitioner);
     if (!result && options->command) {
         AUTO_BUFFER name = {0};

@@ -9,8 +9,8 @@
 enum {
     HELD_SIZE_MAX = 64 << 20, /* in all partitions' chunks together */
     CHUNK_SIZE_MIN = 512,
-    CHUNK_SIZE_MAX = 64 << 10,
-    BATCH_SIZE = 2 << 20,
+    CHUNK_SIZE_MAX = 32 << 10,
+    BATCH_SIZE = 4 << 20,
     PREFETCH_MAX = 2 << 10,
 };
 
@@ -37,10 +37,16 @@ int partitioner_open(struct partitioner *partitioner, uint32_t partitions,
     if (!partitioner->pool || !partitioner->cursors || !partitioner->holders ||
         !partitioner->free_chunks)
         return out_of_memory();
-    madvise(pool, partitioner->pool_size, MADV_HUGEPAGE);
     while (chunks--)
         partitioner->free_chunks[partitioner->free_count++] = chunks * chunk_size;
     return run_writer_start(&partitioner->writer, files);
+}
+
+void partitioner_expect(struct partitioner *partitioner, uint64_t size)
+{
+    /* Huge pages save faults, but a small input would touch little of what has to be zeroed. */
+    if (!size || size > partitioner->pool_size / 8)
+        madvise(partitioner->pool, partitioner->pool_size, MADV_HUGEPAGE);
 }
 
 /* Trades the batch being filled for the one that has been written. */

@@ -33,6 +33,8 @@ struct partitioner {
 /* Call partitioner_close() whether or not this succeeds. */
 int partitioner_open(struct partitioner *partitioner, uint32_t partitions,
                      const struct run_files *files);
+/* A hint at the input's size, or 0 if unknown. It changes nothing in the output. */
+void partitioner_expect(struct partitioner *partitioner, uint64_t size);
 int partitioner_add_to(struct partitioner *partitioner, uint32_t partition, const char *record,
                        size_t size);
 /* Writes what is left. */

@@ -4,6 +4,7 @@ One map splits one file, warm in the page cache, by its first field; every side 
 The others write plain files on the same disk. They are spared what they can be: awk takes the
 numeric key modulo the partitions in place of a hash and splits at a character in place of parsing,
 and DuckDB is told the columns, reads them as text and need not keep the order of the records.
+`dd` only copies the file, and shows what the disk allows.
 """
 
 import os
@@ -148,11 +149,20 @@ def write_with_duckdb(job: Job, source: Path, folder: Path) -> float:
     return float(run(PYTHON_WITH_DUCKDB, "-c", TIMED_SQL, statement).splitlines()[-1])
 
 
+def copy_whole(job: Job, bench: Bench) -> Sample:
+    copy = bench.scratch / "copy"
+    sync = ["conv=fdatasync"] if job.durable else []
+    seconds = timed("dd", f"if={job.input(bench)}", f"of={copy}", "bs=1M", *sync)
+    copy.unlink()
+    return Sample(seconds)
+
+
 def make_case(job: Job) -> Case:
     writers = {awk: partial(write_with_awk, awk) for awk in ("gawk", "mawk")}
     sides: dict[str, Side] = {SHUFFLEFS: partial(with_shufflefs, job)}
     for name, write in {**writers, "DuckDB": write_with_duckdb}.items():
         sides[name] = partial(with_plain_files, job, write)
+    sides["dd"] = partial(copy_whole, job)
     durability = "durable" if job.durable else "unsynced"
     return Case(
         name=f"key-{job.format}-{job.width}-{job.mebibytes}-{durability}",
@@ -164,27 +174,28 @@ def make_case(job: Job) -> Case:
     )
 
 
-def make_cases(mebibytes: int, partitions: int, durable: bool) -> list[Case]:
+def make_cases(narrow_mebibytes: int, partitions: int, durable: bool) -> list[Case]:
+    """Wide records get more bytes, since awk's time goes by the record."""
     return [
-        make_case(Job(form, width, mebibytes, partitions, durable))
+        make_case(Job(form, width, narrow_mebibytes * scale, partitions, durable))
         for form in ("tsv", "csv", "jsonl")
-        for width in WIDTHS
+        for width, scale in (("narrow", 1), ("wide", 4))
     ]
 
 
 def tables(seed: int) -> list[Table]:
     return [
-        Table("map-key", "`map --key`, durable", make_cases(256, 200, durable=True)),
+        Table("map-key", "`map --key`, durable", make_cases(64, 64, durable=True)),
         Table(
             "map-key-unsynced",
             "`map --key`, without a sync",
-            make_cases(256, 200, durable=False),
+            make_cases(64, 64, durable=False),
             by_default=False,
         ),
         Table(
             "map-key-small",
             "`map --key` on a small file",
-            make_cases(16, random.Random(seed).randint(16, 512), durable=True),
+            make_cases(4, random.Random(seed).randint(16, 512), durable=True),
             by_default=False,
         ),
     ]
