@@ -15,7 +15,7 @@ import struct
 SECTOR = 512
 HEADER = struct.Struct("=5Q")
 Kind = enum.IntEnum(
-    "Kind", "CREATE MKDIR UNLINK WRITE TRUNCATE ALLOCATE SYNC_BEGIN SYNC_END SYNCFS_END"
+    "Kind", "CREATE MKDIR UNLINK WRITE TRUNCATE ALLOCATE SYNC_BEGIN SYNC_END SYNCFS_END SYNC_FAILED"
 )
 Event = collections.namedtuple("Event", "time kind inode number path data")
 
@@ -58,6 +58,10 @@ class File:
             del content[event.number :]
         content.extend(bytes(max(0, event.number - len(content))))
         content[event.number : event.number + len(event.data)] = event.data
+
+    def forget_writes(self):
+        """After a failed sync Linux marks the pages clean, and no later sync writes them."""
+        self.pending = [event for event in self.pending if event.kind != Kind.WRITE]
 
     def after_crash(self, random, keep, tear):
         content = self.safe.copy()
@@ -136,6 +140,8 @@ class Disk:
             case Kind.SYNCFS_END:
                 for node in (*self.folders.values(), *self.files.values()):
                     self.sync(node, event)
+            case Kind.SYNC_FAILED:
+                self.files.get(event.inode, File()).forget_writes()
             case _:
                 self.files[event.inode].pending.append(event)
 

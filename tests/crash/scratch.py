@@ -5,9 +5,6 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-# The default reserve would be most of every image of the disk.
-SMALL_RESERVE = "reserve=16K"
-
 
 @contextlib.contextmanager
 def memory_folder():

@@ -33,6 +33,7 @@ enum event {
     EVENT_SYNC_BEGIN,
     EVENT_SYNC_END,
     EVENT_SYNCFS_END,
+    EVENT_SYNC_FAILED,
 };
 
 /* A file or folder under SHIM_ROOT. */

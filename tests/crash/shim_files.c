@@ -152,8 +152,10 @@ static int sync_with(int (*real)(int), int file, enum event end)
     struct place place;
     if (!place_find(&place, file, NULL))
         return real(file);
-    if (fault_strikes(CALL_SYNC))
+    if (fault_strikes(CALL_SYNC)) {
+        trace_sync(EVENT_SYNC_FAILED, &place);
         return -1;
+    }
     trace_sync(EVENT_SYNC_BEGIN, &place);
     if (trace_is_on())
         usleep(SYNC_MICROSECONDS);

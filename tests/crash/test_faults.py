@@ -12,7 +12,7 @@ import pytest
 from crash.disk import read_image, write_image
 from crash.job import Job
 from crash.ledger import Ledger
-from crash.scratch import SMALL_RESERVE, assert_sound, key_option, memory_folder
+from crash.scratch import assert_sound, key_option, memory_folder
 from crash.shim import Call, ShimMount
 from harness import create
 from load.effort import SEED, plain_program, report, sized
@@ -29,7 +29,7 @@ each_call = pytest.mark.parametrize("call", ERRORS, ids=lambda call: call.name.l
 
 @pytest.fixture
 def mount():
-    with memory_folder() as folder, contextlib.closing(ShimMount(folder, [SMALL_RESERVE])) as made:
+    with memory_folder() as folder, contextlib.closing(ShimMount(folder, [])) as made:
         yield made
 
 

@@ -3,7 +3,9 @@
 import concurrent.futures
 import contextlib
 import copy
+import errno
 import fnmatch
+import functools
 import itertools
 import os
 import random
@@ -13,7 +15,7 @@ import pytest
 from crash.disk import Disk, Kind, read_image, read_trace, write_image
 from crash.job import Job
 from crash.ledger import Ledger
-from crash.scratch import SMALL_RESERVE, assert_sound, key_option, memory_folder
+from crash.scratch import assert_sound, key_option, memory_folder
 from crash.shim import KILL, Call, ShimMount
 from harness import commit
 from load.effort import SEED, report, sized
@@ -45,7 +47,8 @@ class Recording:
         self.events, self.end = read_trace(mount.trace), mount.clock()
         disk = copy.deepcopy(self.start)
         for event in self.events:
-            disk.play(event)
+            if event.kind != Kind.SYNC_FAILED:  # the page cache keeps those bytes
+                disk.play(event)
         replayed, real = disk.image(random.Random(), lambda _: KEEP), read_image(mount.disk)
         for image in (replayed, real):  # SQLite writes it through a mapping, and never trusts it
             image.pop("store/meta.db-shm", None)
@@ -85,6 +88,12 @@ def recover(folder, image, options, ledger, time, record=False):
         work(mount.start())
     assert_sound(mount)
     return None
+
+
+def recover_once(folder, recording, not_before, odds):
+    time, disk = next(cut for cut in recording.cuts() if cut[0] >= not_before)
+    image = disk.image(random.Random(), odds)
+    recover(folder / "crashed", image, recording.options, recording.ledger, time)
 
 
 def tour(durability):
@@ -163,10 +172,34 @@ def explore(folder, recording, draw, states_per_cut):
 
 @pytest.mark.parametrize("durability", ["power", "process"])
 def test_each_operation_survives_a_cut_at_each_sync(folder, durability):
-    recording = Recording(folder / "run", [SMALL_RESERVE], tour(durability))
+    recording = Recording(folder / "run", [], tour(durability))
     states = explore(folder, recording, random.Random(SEED), sized(1, 8))
     assert states >= 5
     report(f"power loss, each operation under {durability}: {states} crash states")
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_failed_sync_is_not_built_upon(folder, kill):
+    def work(nth, mount):
+        ledger = Ledger(mount.clock)
+        mount.arm(Call.SYNC, nth, errno.EIO)
+        with contextlib.suppress(OSError):
+            Job(mount.path, "a", ledger, SEED).tour()
+        mount.disarm()
+        if kill:
+            mount.restart(kill=True)
+        job = Job(mount.path, "b", ledger, SEED)
+        job.commit_files(job.maps[0])
+        work.ended = mount.clock()
+        return ledger
+
+    for nth in itertools.count(1 + kill * sized(2, 0), sized(4, 1)):
+        shutil.rmtree(folder / "run", ignore_errors=True)
+        recording = Recording(folder / "run", [], functools.partial(work, nth))
+        if not any(event.kind == Kind.SYNC_FAILED for event in recording.events):
+            break
+        recover_once(folder, recording, work.ended, HALF_AND_HALF[0])
+    assert nth > 10
 
 
 def test_many_unsynced_maps_survive_a_cut_while_they_are_synced_together(folder):
@@ -178,18 +211,17 @@ def test_many_unsynced_maps_survive_a_cut_while_they_are_synced_together(folder)
                 commit(shuffle, number, files)
         return ledger
 
-    recording = Recording(folder / "run", [SMALL_RESERVE], work)
+    recording = Recording(folder / "run", [], work)
     (synced,) = [event.time for event in recording.events if event.kind == Kind.SYNCFS_END]
-    for time, disk in itertools.islice((cut for cut in recording.cuts() if cut[0] >= synced), 2):
-        image = disk.image(random.Random(), HALF_AND_HALF[1])
-        recover(folder / "crashed", image, recording.options, recording.ledger, time)
+    for time in (synced, synced + 1):
+        recover_once(folder, recording, time, HALF_AND_HALF[1])
 
 
 def test_concurrent_jobs_survive_a_kill_and_then_a_cut(folder):
     states = 0
     for seed in itertools.count(SEED * 1000):
         shutil.rmtree(folder / "run", ignore_errors=True)
-        options = [SMALL_RESERVE] + [key_option(folder)] * (seed % 3 == 2)
+        options = [key_option(folder)] * (seed % 3 == 2)
         recording = Recording(folder / "run", options, busy_day(seed))
         states += explore(folder, recording, random.Random(seed), sized(1, 4))
         if states >= sized(20, 10_000):
@@ -201,7 +233,7 @@ def test_concurrent_jobs_survive_a_kill_and_then_a_cut(folder):
     "synced", ["store/data/*", "store/data", "store/meta.db-wal", "store/meta.db", "store", "."]
 )
 def test_the_check_fails_when_a_sync_is_taken_out(folder, synced):
-    recording = Recording(folder / "run", [SMALL_RESERVE], tour("power"))
+    recording = Recording(folder / "run", [], tour("power"))
     images = [
         (time, disk.image(random.Random(), odds))
         for time, disk in recording.cuts(without=synced)
