@@ -1,6 +1,7 @@
 """kill -9 at random moments while jobs run, all on one store."""
 
 import concurrent.futures
+import contextlib
 import random
 import time
 
@@ -15,7 +16,10 @@ def work_until_refused(job):
         while True:
             job.step()
     except OSError as error:
-        return time.monotonic(), error
+        stopped_at, causes = time.monotonic(), []
+        with contextlib.suppress(OSError):
+            causes = (job.root / ".errors").read_text().splitlines()[-3:]
+        return stopped_at, f"{error}: {causes}"
 
 
 def test_no_answer_is_taken_back_after_a_kill_under_load(mount):
