@@ -39,20 +39,18 @@ def test_no_answer_is_taken_back_after_a_kill_under_load(mount):
     with concurrent.futures.ThreadPoolExecutor(len(jobs)) as pool:
         for kill in range(1, kills + 1):
             running = [pool.submit(work_until_refused, job) for job in jobs]
-            time.sleep(draw.uniform(0.005, 0.15))
+            time.sleep(draw.uniform(0.005, 0.1))
             killed_at = time.monotonic()
             assert mount.daemon.poll() is None, mount.log_text()
             mount.kill()
             for each in running:
                 stopped_at, error = each.result(60)
                 assert stopped_at > killed_at, f"refused before the kill: {error}"
+            if kill % 15 == 0:
+                assert_sound(mount)
             mount.start()
             for job in jobs:
                 job.ledger.settle(mount.path)
-            if kill % 50 == 0 or kill == kills:
-                mount.stop()
-                assert_sound(mount)
-                mount.start()
     commits = sum(job.commits for job in jobs)
     assert commits > 0
     report(f"kill -9 under load: {kills} kills, {commits} acknowledged commits")
