@@ -217,14 +217,15 @@ def test_many_unsynced_maps_survive_a_cut_while_they_are_synced_together(folder)
         recover_once(folder, recording, time, HALF_AND_HALF[1])
 
 
-def test_concurrent_jobs_survive_a_kill_and_then_a_cut(folder):
+@pytest.mark.parametrize("series", range(sized(1, 4)))
+def test_concurrent_jobs_survive_a_kill_and_then_a_cut(folder, series):
     states = 0
-    for seed in itertools.count(SEED * 1000):
+    for seed in itertools.count(SEED * 10_000 + series * 1000):
         shutil.rmtree(folder / "run", ignore_errors=True)
         options = [key_option(folder)] * (seed % 3 == 2)
         recording = Recording(folder / "run", options, busy_day(seed))
         states += explore(folder, recording, random.Random(seed), sized(1, 4))
-        if states >= sized(20, 10_000):
+        if states >= sized(20, 2500):
             break
     report(f"power loss, concurrent jobs: {states} crash states of {seed % 1000 + 1} runs")
 
