@@ -72,6 +72,11 @@ void *realloc(void *memory, size_t size)
     return ALLOCATE(REAL(realloc)(memory, size));
 }
 
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    return ALLOCATE(REAL(aligned_alloc)(alignment, size));
+}
+
 char *strdup(const char *text)
 {
     return ALLOCATE(REAL(strdup)(text));
