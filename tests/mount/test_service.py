@@ -82,10 +82,8 @@ def test_stopping_under_load_keeps_exactly_the_acknowledged_commits(mount, stop_
     def commit_until_stopped(number):
         try:
             while True:
-                verb = attempt(shuffle, number, {0: content(number)}) / ".commit"
-                # The answer is that of open. The mount may be gone by the time of close.
-                with verb.open("w"):
-                    acknowledged.add(number)
+                commit(shuffle, number, {0: content(number)})
+                acknowledged.add(number)
                 number += writers
         except OSError:
             pass
@@ -143,6 +141,17 @@ def test_a_daemon_in_the_background_appends_to_its_log_file(mounts, level, logs_
     assert earlier == "an earlier run"
     assert any(str(mount.store) in line for line in lines)
     assert any("app/logged/7" in line and "123" in line for line in lines) == logs_commits
+
+
+def test_sighup_starts_a_new_log_file_after_rotation(mounts, tmp_path):
+    log = tmp_path / "daemon.log"
+    mount = mounts(f"log_file={log}")
+    rotated = log.rename(tmp_path / "daemon.log.1")
+    mount.daemon.send_signal(signal.SIGHUP)
+    eventually(log.exists, "a new log file")
+    mount.stop()
+    assert "unmounted" in log.read_text()
+    assert "unmounted" not in rotated.read_text()
 
 
 def test_a_log_file_that_cannot_be_opened_refuses_the_mount(mounts, tmp_path):
