@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <inttypes.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,28 +14,8 @@
 #include "fs/base/io.h"
 #include "fs/base/text.h"
 #include "fs/cli/commands.h"
+#include "fs/cli/mount_table.h"
 #include "fs/cli/report.h"
-
-/* The size of the shufflefs mount point that holds `path`, or 0 if another filesystem does. */
-static size_t find_mount(const char *path)
-{
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    size_t longest = 0;
-    bool ours = false;
-    struct mntent entry;
-    char strings[4 * PATH_MAX];
-    while (table && getmntent_r(table, &entry, strings, sizeof strings)) {
-        size_t size = strlen(entry.mnt_dir);
-        if (size < longest || strncmp(path, entry.mnt_dir, size) != 0 ||
-            (path[size] && path[size] != '/'))
-            continue;
-        longest = size;
-        ours = !strcmp(entry.mnt_type, "fuse.shufflefs");
-    }
-    if (table)
-        endmntent(table);
-    return ours ? longest : 0;
-}
 
 static int not_mounted(const char *path)
 {
@@ -52,7 +31,7 @@ static int missing_folder(const char *path)
     for (char *slash; (slash = strrchr(parent, '/'));) {
         *slash = '\0';
         if (realpath(parent, resolved)) {
-            if (!find_mount(resolved))
+            if (!mount_table_find(resolved, &(struct mount_entry){0}))
                 break;
             return refuse(ENOENT, "%s does not exist; check the name, or create it with mkdir -p",
                           path);
@@ -66,7 +45,8 @@ static int cannot_open(const char *path)
     if (errno == ENOTCONN || errno == ECONNABORTED)
         return refuse(ENOTCONN, "%s is on a mount whose daemon is gone; run shufflefs mount again",
                       path);
-    return errno == ENOENT ? missing_folder(path) : system_error("open %s", path);
+    return errno == ENOENT || errno == ESTALE ? missing_folder(path)
+                                              : system_error("open %s", path);
 }
 
 /* By the names that it answers to, which also holds for a folder that is bind-mounted. */
@@ -90,13 +70,19 @@ int place_open(struct place *place, const char *path)
     struct statfs filesystem;
     if (statfs(path, &filesystem) < 0 || !realpath(path, place->path))
         return cannot_open(path);
-    place->mount_size = find_mount(place->path);
-    if (!place->mount_size)
+    struct mount_entry mount;
+    if (!mount_table_find(place->path, &mount))
         return not_mounted(path);
+    place->mount_size = mount.path_size;
     place->folder = open(place->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (place->folder < 0)
         return cannot_open(path);
     place->kind = kind_of(place->folder);
+    /* The kernel may still know the name of a folder that was released; only the daemon can say. */
+    struct statx attributes;
+    if (place->kind == PLACE_OTHER && statx(place->folder, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC,
+                                            STATX_BASIC_STATS, &attributes) < 0)
+        return cannot_open(path);
     return 0;
 }
 

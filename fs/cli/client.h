@@ -40,5 +40,5 @@ enum { TAG_SIZE = 17 };
 /* For a name that no other writer has. Unlike mkdtemp, it leaves the mode to the umask. */
 void client_make_tag(char tag[TAG_SIZE]);
 
-/* Reports what getopt_long, given ":" and opterr = 0, could not take. Returns EXIT_USAGE. */
+/* Reports what getopt_long, given ":", could not take. Returns EXIT_USAGE. */
 int client_bad_option(int option, char **argv);

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "fs/base/clock.h"
 #include "fs/cli/display.h"
 
 #define ERASE_TO_END "\033[K"
@@ -13,9 +13,7 @@ enum { BAR_CELLS = 12 };
 
 static uint64_t now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return clock_now() / (NANOSECONDS / 1000);
 }
 
 void progress_start(struct progress *progress, uint64_t map, uint64_t total_bytes)

@@ -11,7 +11,7 @@
 #include "fs/cli/report.h"
 #include "fs/cli/supervisor.h"
 
-enum { PIECE_SIZE = 1 << 20 };
+enum { PIECE_SIZE = 4 << 20 };
 
 static const char help[] =
     "usage: shufflefs put APP_DIR NAME [FILE]\n"
@@ -31,17 +31,29 @@ struct put {
     char block[PATH_MAX], attempt[64]; /* under the application */
 };
 
-static int copy(struct put *put, int input, int output)
+/* Fills the piece unless the input ends, since each write is a request to the daemon. */
+static ssize_t read_piece(struct put *put, int input, char *piece)
 {
-    AUTO_FREE char *piece = malloc(PIECE_SIZE);
-    if (!piece)
-        return out_of_memory();
     const char *name = strcmp(put->source, "-") != 0 ? put->source : "standard input";
-    for (ssize_t got;
-         (got = supervisor_read(&put->supervisor, input, name, piece, PIECE_SIZE, -1));) {
+    ssize_t size = 0;
+    for (ssize_t got = 1; got && size < PIECE_SIZE; size += got) {
+        got = supervisor_read(&put->supervisor, input, name, piece + size, PIECE_SIZE - size, -1);
         if (got < 0)
             return got;
-        if (write_all(output, piece, got) < 0)
+    }
+    return size;
+}
+
+static int copy(struct put *put, int input, int output)
+{
+    AUTO_BUFFER piece = {0};
+    if (!buffer_extend(&piece, PIECE_SIZE))
+        return out_of_memory();
+    for (ssize_t size = PIECE_SIZE; size == PIECE_SIZE;) {
+        size = read_piece(put, input, piece.data);
+        if (size < 0)
+            return size;
+        if (write_all(output, piece.data, size) < 0)
             return place_error(&put->application, put->attempt, "write it");
     }
     return 0;
@@ -59,8 +71,8 @@ static int store(struct put *put)
     char tag[TAG_SIZE];
     client_make_tag(tag);
     snprintf(put->attempt, sizeof put->attempt, ".blocks/.put-%s", tag);
-    int output =
-        openat(application->folder, put->attempt, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int output = openat(application->folder, put->attempt,
+                        O_WRONLY | O_CREAT | O_EXCL | O_DIRECT | O_CLOEXEC, 0666);
     if (output < 0)
         return place_error(application, put->attempt, "create it");
     result = copy(put, input, output);

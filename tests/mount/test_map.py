@@ -9,7 +9,7 @@ import subprocess
 import termios
 
 import pytest
-from harness import ROOT, SHUFFLEFS, commit, run, status
+from harness import ROOT, SHUFFLEFS, commit, create, run, status
 from map_support import assert_aborted, blocks, partitioned, started
 
 WRITE = 'echo hello > "$SHUFFLEFS_ATTEMPT/3"'
@@ -108,6 +108,16 @@ def test_losing_a_race_is_success(mount, then):
         loser.communicate("\n")
         assert loser.returncode == 0
     assert blocks(shuffle) == {1: b"winner"}
+    assert status(shuffle)["attempts"] == []
+
+
+def test_many_at_once_each_commit_once(mount):
+    shuffle = mount.shuffle(maps=50)
+    command = ["xargs", "-P16", "-I{}", SHUFFLEFS, "map", shuffle, "{}", "--resume", "--"]
+    twice = "".join(f"{number}\n" * 2 for number in range(50))
+    script = 'echo {} > "$SHUFFLEFS_ATTEMPT/0"'
+    subprocess.run([*command, "sh", "-c", script], input=twice, text=True, check=True, timeout=100)
+    assert (shuffle / ".reduce/0").read_text().split() == [str(number) for number in range(50)]
     assert status(shuffle)["attempts"] == []
 
 
@@ -224,6 +234,8 @@ def test_refuses_what_is_no_live_shuffle(mount, tmp_path):
     assert "is not a shuffle" in refusal(shuffle.parent)
     assert "mkdir" in refusal(shuffle.parent / "absent")
     assert "maps=2" in refusal(shuffle, number=2)
+    create(mount.shuffle("released") / ".release")
+    assert "does not exist" in refusal(shuffle.parent / "released")
     mount.kill()
     assert "daemon is gone" in refusal(shuffle)
     mount.start().stop()

@@ -20,7 +20,7 @@ def assert_holds_nothing(app):
 
 
 def test_stores_a_file_or_standard_input(app, tmp_path):
-    content = random.Random(1).randbytes(3_000_001)
+    content = random.Random(1).randbytes(9_000_001)
     (tmp_path / "file").write_bytes(content)
     assert run("put", app, "from a file", tmp_path / "file").returncode == 0
     assert run("put", app, "piped", input=content, text=False).returncode == 0
@@ -59,7 +59,7 @@ def test_a_failed_put_leaves_nothing(app, tmp_path):
 
 def test_a_signal_leaves_nothing(app):
     with started("put", app, "name") as process:
-        process.stdin.write("x" * 500_000)
+        process.stdin.write("x" * 5_000_000)
         process.stdin.flush()
         process.send_signal(signal.SIGTERM)
         process.stdin.close()
