@@ -1,4 +1,5 @@
 /* The two places where we must see the bytes that pass between libfuse and the kernel. */
+#include <fcntl.h>
 #include <linux/fuse.h>
 
 #include "fs/base/error.h"
@@ -31,7 +32,9 @@ static void make_up_for(struct session *session, const struct fuse_in_header *re
         handle_close(
             (struct handle *)(uintptr_t)((const struct fuse_release_in *)(request + 1))->fh);
     if (operation == FUSE_WRITE || operation == FUSE_CREATE || operation == FUSE_SETATTR ||
-        operation == FUSE_FALLOCATE)
+        operation == FUSE_FALLOCATE ||
+        (operation == FUSE_OPEN &&
+         (((const struct fuse_open_in *)(request + 1))->flags & O_ACCMODE) != O_RDONLY))
         tree_fail_attempt(session->tree, request->nodeid, out_of_memory());
 }
 

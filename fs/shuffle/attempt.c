@@ -22,6 +22,7 @@ static void destroy(struct object *object)
 {
     struct attempt *attempt = (struct attempt *)object;
     log_drop(attempt->log);
+    log_drop(attempt->doubtful_log);
     buffer_free(&attempt->deleted_keys);
     free(attempt->config);
     free(attempt->executor);
@@ -232,9 +233,20 @@ int attempt_fail(struct attempt *attempt, int error)
     if (failure == -EEXIST)
         attempt->kept = 0;
     set_charge(attempt, attempt->kept);
-    list_open(attempt, false);
+    list_open(attempt, !attempt->slot);
     queue_to_shed(attempt);
     return error;
+}
+
+struct attempt *attempt_begin_use(struct attempt *attempt)
+{
+    folder_note_use(&attempt->object, 1);
+    return attempt;
+}
+
+void attempt_end_use(struct attempt **attempt)
+{
+    folder_note_use(&(*attempt)->object, -1);
 }
 
 int attempt_check_verb(struct attempt *attempt)
@@ -290,8 +302,9 @@ int attempt_charge(struct attempt *attempt, int64_t bytes)
     if (growth > 0 && quota != UNSET &&
         app->usage.stored_bytes + app->usage.attempt_bytes + growth > quota)
         return refuse(EDQUOT,
-                      "application '%s' would pass its quota of %lld bytes; release a "
-                      "shuffle, or raise quota",
+                      "application '%s' would pass its quota of %lld bytes, in which attempts "
+                      "count with all that they have overwritten or deleted; release a shuffle, "
+                      "abort an attempt, or raise quota",
                       app->object.name, (long long)quota);
     set_charge(attempt, bytes);
     return 0;
@@ -374,30 +387,30 @@ static void save_loss(struct attempt *attempt)
         attempt_save(attempt, &row);
 }
 
-void attempt_shed(struct attempt *attempt)
+int attempt_shed(struct attempt *attempt)
 {
     bool is_alive = object_alive(attempt);
     if (attempt->published || (is_alive && !attempt->failure))
-        return;
+        return 0;
     struct object *file;
     RB_FOREACH(file, object_names, &attempt->files)
         extents_truncate(&((struct file *)file)->extents, 0);
     if (!is_alive)
         attempt_drop_files(attempt);
-    if (!attempt->log || commit_retract(attempt))
-        return;
+    int error = commit_retract(attempt);
+    if (error || !attempt->log)
+        return error;
     log_reset(attempt->log);
     if (is_alive && attempt->failure != -EEXIST) {
-        int error = log_trim(attempt->log, attempt->checkpoint.stored);
-        if (error)
-            catalog_note_failure(&attempt->object, error);
-        return;
+        error = log_trim(attempt->log, attempt->checkpoint.stored);
+        return error == -ENOENT ? 0 : error;
     }
     if (is_alive)
         save_loss(attempt);
     log_discard(attempt->log);
     attempt->log = NULL;
     attempt->checkpoints = 0;
+    return 0;
 }
 
 size_t attempt_memory(struct attempt *attempt)

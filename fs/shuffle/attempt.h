@@ -7,7 +7,7 @@
  *            +--- .commit ---> gone, and a map is there     |                           |
  *            '--- .abort ----> gone <-----------------------'---------------------------'
  *
- * - It is in the catalog's open_attempts exactly while it is open.
+ * - It is in the catalog's open_attempts exactly while it is open; in .blocks, until it is gone.
  * - While it is open, each extent of its files lies in its log.
  * - Once it has failed, only its checkpoints mean anything. The janitor then "sheds" it: gives
  *   back its memory and the disk space after the last checkpoint, or all of it if it lost.
@@ -55,15 +55,24 @@ struct attempt {
     int writers;
     struct write_sample sample;
     bool published;
-    int64_t doubtful_log; /* see commit_retract */
-    bool forgot_files;    /* after a restart, until a rollback */
+    struct log *doubtful_log;          /* held: see commit_retract */
+    bool forgot_files, recalled_files; /* after a restart, until a rollback */
     /* Slices: */
     int64_t checkpoints;
+    uint64_t replays;
     struct log_mark checkpoint;
     uint32_t last_key;
     TAILQ_HEAD(, file) changed_files;
     struct buffer deleted_keys;
 };
+
+/* Keeps an attempt and its application from being idle to the end of the enclosing block. */
+#define IN_USE(attempt)                                                                            \
+    __attribute__((cleanup(attempt_end_use), unused)) struct attempt *in_use =                     \
+        attempt_begin_use(attempt)
+
+struct attempt *attempt_begin_use(struct attempt *attempt);
+void attempt_end_use(struct attempt **attempt);
 
 /* Starts one in a shuffle or in .blocks, and returns it held. */
 int attempt_begin(struct folder *folder, const char *name, struct owner owner,
@@ -87,7 +96,8 @@ int attempt_await_writers(struct attempt *attempt, const struct file *file);
 /* Sets what it counts against the quota. */
 int attempt_charge(struct attempt *attempt, int64_t bytes);
 int attempt_reopen(struct attempt *attempt);
-void attempt_shed(struct attempt *attempt);
+/* To be tried again later if it fails. */
+int attempt_shed(struct attempt *attempt);
 void attempt_drop_files(struct attempt *attempt);
 size_t attempt_memory(struct attempt *attempt);
 

@@ -31,7 +31,8 @@ static int check_against_shuffle(struct commit *commit)
     if (row->blocks && shuffle->extension_users && strcmp(row->extension, shuffle->extension) != 0)
         return refuse(EINVAL, "its extension is '%s', but the shuffle's is '%s'; rename its files",
                       row->extension, shuffle->extension);
-    if (row->header_digest && shuffle->header_users && row->header_digest != shuffle->header_digest)
+    if (row->header_digest && shuffle->header_users &&
+        !output_has_header_of(&commit->output, shuffle))
         return refuse(EINVAL, ".header differs from the other maps'; write the same bytes (gzip "
                               "needs -n for that)");
     struct object *executor =
@@ -67,6 +68,11 @@ static int claim(struct commit *commit)
         return error;
     if (slot && slot->map)
         return refuse(EEXIST, "block '%s' is already present; remove it first", commit->name);
+    /* A map's row replaces a doubtful one, but a block's would stand beside it. */
+    if (!attempt->slot && commit->folder->doubtful_commits)
+        return refuse(
+            EIO,
+            "a put that failed is still being taken back; check the store's disk, and try again");
     error = attempt->slot ? check_against_shuffle(commit)
                           : folder_add_slot(commit->folder, 0, commit->name, &slot);
     if (error || !slot)
@@ -93,7 +99,7 @@ static int save(struct commit *commit, const char *sizes)
     int error = attempt_check_verb(attempt);
     if (error)
         return error;
-    attempt->doubtful_log = commit->map->row.log;
+    attempt->doubtful_log = log_hold(commit->map->log);
     meta_begin(meta);
     meta_put_map(meta, &commit->map->row);
     meta_put_blocks(meta, commit->map->row.log, sizes);
@@ -159,7 +165,8 @@ static void publish(struct commit *commit)
     if (attempt->slot && !strcmp(commit->name ?: attempt->object.name, commit->map->object.name))
         object_swap_ids(&attempt->object, &commit->map->object);
     attempt->published = true;
-    attempt->doubtful_log = 0;
+    log_drop(attempt->doubtful_log);
+    attempt->doubtful_log = NULL;
     attempt_unlink(attempt);
     map_attach(commit->map, commit->slot);
 }
@@ -188,6 +195,7 @@ static int end_claim(struct commit *commit, int error)
         return 0;
     }
     map_count_format(commit->folder, &commit->output.row, -1);
+    commit->folder->doubtful_commits += attempt->doubtful_log != NULL;
     if (commit->slot->name && object_alive(commit->folder))
         folder_remove_slot(commit->folder, commit->slot);
     return error;
@@ -201,7 +209,7 @@ static int save_retraction(struct attempt *attempt)
     if (attempt->slot)
         await_slot(attempt, NULL);
     meta_begin(meta);
-    meta_drop_blocks(meta, attempt->doubtful_log);
+    meta_drop_blocks(meta, attempt->doubtful_log->file.id);
     if (!attempt->slot)
         meta_drop_map(meta, folder->row, attempt->row);
     else if (!attempt->slot->map && object_alive(folder))
@@ -218,9 +226,14 @@ int commit_retract(struct attempt *attempt)
     if (!attempt->doubtful_log)
         return 0;
     int error = save_retraction(attempt) ?: meta_sync(attempt->object.catalog->meta);
-    if (!error)
-        attempt->doubtful_log = 0;
-    return error;
+    if (error)
+        return error;
+    if (attempt->doubtful_log != attempt->log)
+        attempt->doubtful_log->discarded = true;
+    log_drop(attempt->doubtful_log);
+    attempt->doubtful_log = NULL;
+    parent_folder(attempt)->doubtful_commits--;
+    return 0;
 }
 
 static int fail_commit(struct attempt *attempt, struct log *sealed, int error)
@@ -228,9 +241,9 @@ static int fail_commit(struct attempt *attempt, struct log *sealed, int error)
     char cause[ERROR_TEXT_MAX];
     memcpy(cause, error_text(), sizeof cause);
     attempt_fail(attempt, error);
-    bool is_retracted = !commit_retract(attempt);
-    if (sealed && sealed != attempt->log)
-        sealed->discarded = is_retracted;
+    if (sealed && sealed != attempt->log && !attempt->doubtful_log)
+        sealed->discarded = true;
+    commit_retract(attempt);
     return refuse(-error, "%s", cause);
 }
 
@@ -255,7 +268,6 @@ static int run(struct commit *commit)
                 attempt_check_verb(attempt);
     if (error)
         return error;
-    folder_note_use(&attempt->object, 0);
     if ((error = output_gather(&commit->output, attempt)))
         return error == -EIO ? attempt_fail(attempt, error) : error;
     if ((error = claim(commit)))
@@ -278,6 +290,7 @@ int commit_all_partitions(struct attempt *attempt, const char *name)
     int64_t start = clock_now();
     struct commit commit = {attempt, parent_folder(attempt), attempt->object.catalog, name, {0}, 0,
                             0};
+    IN_USE(attempt);
     HOLD(&attempt->lock);
     int error = run(&commit);
     if (!error)

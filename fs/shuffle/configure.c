@@ -110,6 +110,13 @@ static int check_key(struct object *object, json_t *current, json_t *changes, co
     if (!strcmp(key, "executor") && !object_named(&app_of(object)->executors, value))
         return refuse(EINVAL, "executor '%s' is not registered; mkdir it in .executors first",
                       value);
+    int64_t declared =
+        object->kind == OBJECT_ATTEMPT ? parent_folder(object)->settings.partitions : UNSET;
+    if (!strcmp(key, "partitions") && declared != UNSET &&
+        config_settings(changes).partitions > declared)
+        return refuse(EBUSY,
+                      "partitions is fixed at %lld for the shuffle; an attempt can only have fewer",
+                      (long long)declared);
     if (!is_frozen(object))
         return 1;
     if (same)

@@ -33,8 +33,10 @@ struct file *file_new(struct attempt *attempt, const char *name, struct owner ow
 {
     struct file *file = object_new(attempt->object.catalog, &attempt->object, OBJECT_FILE,
                                    sizeof *file, name, owner);
-    if (file)
-        file->object.destroy = destroy;
+    if (!file)
+        return NULL;
+    file->object.destroy = destroy;
+    file->replays = attempt->replays;
     return file;
 }
 
@@ -252,7 +254,7 @@ static int copy_piece(void *context, uint64_t at, uint64_t size)
 ssize_t file_read(struct file *file, uint64_t offset, size_t size, char *into)
 {
     struct attempt *attempt = attempt_of(file);
-    if (file->rolled_back)
+    if (file->replays != attempt->replays)
         return refuse(ECANCELED, "the attempt was rolled back; open the file again");
     size = offset < file->size ? MIN(size, file->size - offset) : 0;
     int error = (attempt->published ? 0 : attempt_check(attempt))

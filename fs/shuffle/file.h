@@ -14,7 +14,7 @@ struct file {
     uint64_t size;
     struct extents extents;
     int writers;
-    bool rolled_back; /* so its extents no longer mean anything */
+    uint64_t replays; /* its attempt's, when it was made; after another, its extents mean nothing */
     /* Since the last checkpoint: */
     uint32_t key; /* names it in checkpoints, whatever it is renamed to; 0 before its first */
     bool changed;

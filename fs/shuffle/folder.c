@@ -50,7 +50,7 @@ static int new_folder(struct catalog *catalog, struct folder *parent, const stru
     folder->object.destroy = destroy;
     folder->row = row->id;
     folder->frozen = row->frozen;
-    folder->was_complete = row->was_complete;
+    folder->was_complete = folder->is_completion_saved = row->was_complete;
     folder->used_until = row->used_until;
     folder->used_at = MIN(row->used_until, clock_now());
     pthread_mutex_init(&folder->totals_lock, NULL);
@@ -73,6 +73,8 @@ static void link_folder(struct folder *folder)
     enum object_kind kind = folder->object.kind;
     struct folder *parent = parent_folder(folder);
     object_hold(folder);
+    if (parent)
+        folder_note_change(parent, folder->object.owner.modified);
     if (kind == OBJECT_ROOT)
         folder->object.catalog->root = folder;
     else if (kind == OBJECT_BLOCKS)
@@ -202,6 +204,11 @@ void folder_remove_slot(struct folder *folder, struct slot *slot)
 {
     RB_REMOVE(slots, &folder->slots, slot);
     free(slot);
+}
+
+void folder_note_change(struct folder *folder, int64_t time)
+{
+    folder->object.owner.modified = MAX(folder->object.owner.modified, time);
 }
 
 bool folder_is_complete(const struct folder *folder)

@@ -40,11 +40,12 @@ struct folder {
     /* Saved state: */
     char *config;             /* the keys set here; all that are in force once frozen */
     struct settings settings; /* in force */
-    bool frozen, was_complete;
+    bool frozen, was_complete, is_completion_saved;
     struct object_names children, executors, attempts; /* held */
     struct folder *blocks;                             /* an application's; held */
     struct slots slots;
     int claims;
+    _Atomic int doubtful_commits; /* see commit_retract */
     /* All maps must agree on these, while any that is committed or claimed has one. */
     char extension[EXTENSION_LENGTH_MAX + 1];
     int64_t header_digest, extension_users, header_users;
@@ -103,8 +104,10 @@ int folder_save(struct folder *folder, const struct folder_row *row);
 void folder_account(struct folder *folder, struct usage change);
 /* The change lock is held. Finds the slot, or adds it. */
 int folder_add_slot(struct folder *folder, uint64_t number, const char *name, struct slot **slot);
-/* Both locks are held. */
+/* Both locks are held for these. */
 void folder_remove_slot(struct folder *folder, struct slot *slot);
+/* Moves its modification time on, since its listing has changed. */
+void folder_note_change(struct folder *folder, int64_t time);
 
 /* Notes a write or an open under an application or attempt; `opened` is 1, 0 or -1. */
 void folder_note_use(struct object *object, int opened);

@@ -26,22 +26,39 @@ void janitor_set_timer(struct catalog *catalog, int64_t when)
     set_due(catalog, &catalog->janitor.timers_due, when);
 }
 
-static bool shed_one_attempt(struct catalog *catalog, bool discard)
+/* Returns it held, or NULL. */
+static struct attempt *next_to_shed(struct catalog *catalog)
 {
-    AUTO_DROP struct attempt *attempt = NULL;
-    {
-        HOLD(&catalog->lock);
-        if (!(attempt = TAILQ_FIRST(&catalog->attempts_to_shed)))
-            return false;
+    HOLD(&catalog->lock);
+    struct attempt *attempt = TAILQ_FIRST(&catalog->attempts_to_shed);
+    if (attempt) {
         TAILQ_REMOVE(&catalog->attempts_to_shed, attempt, to_shed);
         attempt->is_queued = false;
     }
-    HOLD(&attempt->lock);
-    if (discard)
-        attempt_shed(attempt);
-    else
-        attempt_drop_files(attempt);
-    return true;
+    return attempt;
+}
+
+/* One that cannot be shed yet goes back in the queue. */
+static int shed_attempts(struct catalog *catalog)
+{
+    struct attempt_list put_off = TAILQ_HEAD_INITIALIZER(put_off);
+    int result = 0;
+    for (struct attempt *attempt; (attempt = next_to_shed(catalog));) {
+        pthread_mutex_lock(&attempt->lock);
+        int error = attempt_shed(attempt);
+        pthread_mutex_unlock(&attempt->lock);
+        result = result ?: error;
+        HOLD(&catalog->lock);
+        if (!error || attempt->is_queued) {
+            object_drop(attempt);
+            continue;
+        }
+        attempt->is_queued = true;
+        TAILQ_INSERT_TAIL(&put_off, attempt, to_shed);
+    }
+    HOLD(&catalog->lock);
+    TAILQ_CONCAT(&catalog->attempts_to_shed, &put_off, to_shed);
+    return result;
 }
 
 /* Nothing else changes a folder that is gone, and its slots stay, so the locks can be let go
@@ -99,9 +116,8 @@ static int reclaim(struct catalog *catalog)
     for (int more = 1; more;) {
         while (clear_one_folder(catalog, true))
             catalog->janitor.has_rows_to_purge = true;
-        while (shed_one_attempt(catalog, true))
-            ;
-        int error = disk_store_empty_trash(&catalog->disk, sync_removals);
+        int shedding = shed_attempts(catalog);
+        int error = disk_store_empty_trash(&catalog->disk, sync_removals) ?: shedding;
         more = catalog->janitor.has_rows_to_purge ? meta_purge_some(catalog->meta) : 0;
         if (error || more < 0)
             return error ?: more;
@@ -181,6 +197,8 @@ void janitor_unload(struct catalog *catalog)
 {
     if (catalog->root)
         TAILQ_INSERT_TAIL(&catalog->folders_to_clear, catalog->root, to_clear);
-    while (clear_one_folder(catalog, false) || shed_one_attempt(catalog, false))
+    while (clear_one_folder(catalog, false))
         ;
+    for (struct attempt *attempt; (attempt = next_to_shed(catalog)); object_drop(attempt))
+        attempt_drop_files(attempt);
 }

@@ -19,6 +19,7 @@ static void destroy(struct object *object)
     if (map->users)
         log_drop(map->log);
     buffer_free(&map->removed);
+    free(map->salvaged);
 }
 
 struct map *map_new(struct folder *folder, const struct map_row *row, struct log *log)
@@ -92,6 +93,7 @@ void map_attach(struct map *map, struct slot *slot)
     struct catalog *catalog = folder->object.catalog;
     slot->map = object_hold(map);
     slot->digest = map->row.digest;
+    folder_note_change(folder, map->row.owner.modified);
     folder->headed_maps += map->row.header_digest != 0;
     folder_account(folder, (struct usage){.maps = !map->row.name,
                                           .blocks = map->row.blocks,
@@ -138,6 +140,7 @@ void map_unlink(struct map *map, struct slot *slot, bool discard)
     int64_t removed = map->removed_count;
     map->object.gone = true;
     slot->map = NULL;
+    folder_note_change(folder, clock_file_time());
     folder->headed_maps -= map->row.header_digest != 0;
     folder_account(folder, (struct usage){.maps = -!map->row.name,
                                           .blocks = removed - map->row.blocks,
@@ -155,6 +158,7 @@ void map_detach(struct map *map)
     struct folder *folder = parent_folder(map);
     HOLD(&folder->object.catalog->lock);
     struct slot *slot = folder_slot(folder, map->row.number, map->row.name);
+    folder->is_completion_saved = folder->was_complete;
     map_unlink(map, slot, true);
     if (slot->name)
         folder_remove_slot(folder, slot);
@@ -178,7 +182,7 @@ void map_save_release(struct map *map)
         map_save_absence(folder, folder_slot(folder, map->row.number, NULL));
     meta_drop_blocks(meta, map->row.log);
     /* Until now the maps themselves showed that it had been complete. */
-    if (folder->was_complete) {
+    if (folder->was_complete && !folder->is_completion_saved) {
         struct folder_row row = folder_row_of(folder);
         meta_put_folder(meta, &row);
     }

@@ -13,6 +13,8 @@ struct map {
 
     _Atomic bool is_on_disk; /* synced since then */
 
+    struct block *_Atomic salvaged; /* the index from meta.db, once its own could not be read */
+
     /* Saved state: */
     struct buffer removed; /* uint32_t partitions, in order */
     _Atomic size_t removed_count;
@@ -34,7 +36,8 @@ struct map *map_find(struct folder *folder, uint64_t number, const char *name);
 bool map_use(struct map *map);
 void map_unuse(struct map *map);
 
-/* Appends its blocks (struct block) from partition `first` to `last`, removed ones included. If
+/* Appends its blocks (struct block) from partition `first` to `last`, removed ones included until
+ * its data is gone. If
  * `next` is not NULL, lowers it to the first partition after those. */
 int map_blocks(struct map *map, uint32_t first, uint32_t last, struct buffer *into, uint32_t *next);
 /* Returns 1 if the map wrote that partition, and 0 if not. */

@@ -1,4 +1,6 @@
 /* Finding a map's blocks. */
+#include <string.h>
+
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/shuffle/map.h"
@@ -7,25 +9,33 @@ enum { ENTRY_BATCH = 256 };
 
 struct search {
     struct map *map;
+    const struct block *salvaged; /* if not NULL, this is searched instead of the log */
     uint32_t first, last;
     struct buffer *into;
     uint32_t *next;
 };
 
-static int read_entries(struct map *map, uint64_t first, size_t count, struct block *into)
+static int read_entries(const struct search *search, uint64_t first, size_t count,
+                        struct block *into)
 {
+    struct map *map = search->map;
+    if (search->salvaged) {
+        memcpy(into, search->salvaged + first, count * sizeof *into);
+        return 0;
+    }
     return log_read_index(map->log, map->row.index_at + first * sizeof *into, count * sizeof *into,
                           into);
 }
 
 /* Finds the place of the first block from `partition` on, and reads it if there is one. A map that
  * wrote every partition has each at its own number, so that is tried first. */
-static int find_entry(struct map *map, uint32_t partition, uint64_t *place, struct block *found)
+static int find_entry(const struct search *search, uint64_t *place, struct block *found)
 {
-    uint64_t low = 0, high = MIN((uint64_t)map->row.blocks, partition + 1ULL);
+    uint32_t partition = search->first;
+    uint64_t low = 0, high = MIN((uint64_t)search->map->row.blocks, partition + 1ULL);
     for (uint64_t middle = high - 1; low < high; middle = low + (high - low) / 2) {
         struct block block;
-        int error = read_entries(map, middle, 1, &block);
+        int error = read_entries(search, middle, 1, &block);
         if (error)
             return error;
         if (block.partition < partition) {
@@ -60,13 +70,13 @@ static int search_index(const struct search *search)
     struct block blocks[ENTRY_BATCH];
     uint64_t place, count = map->row.blocks;
     blocks[0] = (struct block){0};
-    int error = find_entry(map, search->first, &place, blocks);
+    int error = find_entry(search, &place, blocks);
     if (error || place == count || !offer(search, blocks))
         return error;
     for (size_t batch = 1; (place += batch) < count;) {
         batch =
             MIN(MIN(count - place, ENTRY_BATCH), search->last - blocks[batch - 1].partition + 1U);
-        if ((error = read_entries(map, place, batch, blocks)))
+        if ((error = read_entries(search, place, batch, blocks)))
             return error;
         for (size_t i = 0; i < batch; i++)
             if (!offer(search, &blocks[i]))
@@ -75,31 +85,47 @@ static int search_index(const struct search *search)
     return 0;
 }
 
-static int offer_row(void *context, const void *found)
+static int add_row(void *blocks, const void *found)
 {
-    const struct search *search = context;
     const struct block_row *row = found;
     struct block block = {
         .partition = row->partition, .size = row->size, .mode = 0644, .lost = true};
-    return row->partition >= search->first && !offer(search, &block);
+    return buffer_append(blocks, &block, sizeof block);
 }
 
 /* Without its data file a map still has names and sizes, in meta.db. So a damaged one can be listed
  * and removed, and its blocks give an error when opened instead of seeming not to be there. */
+static int salvage(struct map *map)
+{
+    AUTO_BUFFER blocks = {0};
+    int error = map->salvaged
+                    ? 0
+                    : meta_each_block(map->object.catalog->meta, map->row.log, add_row, &blocks);
+    if (error || map->salvaged)
+        return error;
+    if (BUFFER_COUNT(&blocks, struct block) != (size_t)map->row.blocks)
+        return refuse(EIO, "the index of map %s cannot be read; release the map and run it again",
+                      map->object.name);
+    if (atomic_compare_exchange_strong(&map->salvaged, &(struct block *){NULL},
+                                       BUFFER_ITEMS(&blocks, struct block)))
+        blocks = (struct buffer){0};
+    return 0;
+}
+
 int map_blocks(struct map *map, uint32_t first, uint32_t last, struct buffer *into, uint32_t *next)
 {
-    struct search search = {map, first, last, into, next};
+    if (!map_use(map))
+        return 0;
+    struct search search = {map, NULL, first, last, into, next};
     size_t start = into->size;
-    int error = -EIO;
-    if (map_use(map)) {
-        error = search_index(&search);
-        map_unuse(map);
-    }
-    if (error == -EIO && !into->failed) {
+    int error = search_index(&search);
+    map_unuse(map);
+    if (error == -EIO && !into->failed && !(error = salvage(map))) {
         buffer_truncate(into, start);
-        error = meta_each_block(map->object.catalog->meta, map->row.log, offer_row, &search);
+        search.salvaged = map->salvaged;
+        error = search_index(&search);
     }
-    return error < 0 ? error : buffer_status(into);
+    return error ?: buffer_status(into);
 }
 
 int map_block(struct map *map, uint32_t partition, struct block *block)

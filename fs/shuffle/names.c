@@ -81,13 +81,12 @@ enum format format_of(const char *extension)
 
 int format_check_header(const char *extension, const void *start, size_t size)
 {
-    if (format_of(extension) == FORMAT_UNJOINABLE)
-        return refuse(EINVAL, "a .header in front of %s blocks would spoil them; leave it out",
-                      extension);
     const struct compressor *compressor = compressor_of(extension);
     if (compressor && (size < compressor->magic_size ||
                        memcmp(start, compressor->magic, compressor->magic_size) != 0))
-        return refuse(EINVAL, ".header is not compressed as the %s blocks are; compress it alike",
+        return refuse(EINVAL,
+                      ".header is not compressed as the %s blocks are; remove the maps, and "
+                      "compress it alike",
                       extension);
     return 0;
 }

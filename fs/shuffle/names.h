@@ -20,5 +20,3 @@ enum format { FORMAT_BYTES, FORMAT_LINES, FORMAT_COMPRESSED, FORMAT_UNJOINABLE }
 enum format format_of(const char *extension);
 /* Whether a header that starts with these bytes can stand before blocks of this kind. */
 int format_check_header(const char *extension, const void *start, size_t size);
-
-enum { FORMAT_MAGIC_MAX = 6 };

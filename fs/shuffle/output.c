@@ -279,8 +279,10 @@ static int gather_header(struct output *output)
     if (!bytes)
         return error ?: out_of_memory();
     ssize_t size = file_read(file, 0, file->size, bytes);
-    if (size < 0 || (error = format_check_header(output->extension, bytes, size)))
-        return error ?: size;
+    if (size < 0)
+        return size;
+    if (output->row.blocks && format_of(output->extension) != FORMAT_LINES)
+        output->exact_header = XXH3_64bits(bytes, size);
     while (size && (bytes[size - 1] == '\n' || bytes[size - 1] == '\r'))
         size--;
     const struct keys *keys = &output->attempt->log->disk->keys;
@@ -341,7 +343,8 @@ static int compute_digest(struct output *output)
                                          &sum);
     return error
                ?: keys_conceal(&output->attempt->log->disk->keys,
-                               mix(hash, sum, output->row.header_digest), &output->row.digest);
+                               mix(hash, sum, output->row.header_digest ^ output->exact_header),
+                               &output->row.digest);
 }
 
 static uint64_t partition_limit(const struct attempt *attempt)
@@ -362,6 +365,17 @@ int output_gather(struct output *output, struct attempt *attempt)
     bool declares = attempt->partitions != UNSET || attempt->settings.partitions != UNSET;
     output->row.partitions = attempt->slot && declares ? gathering.partition_limit : 0;
     return gather_runs(&gathering) ?: gather_header(output) ?: gather_checksums(&gathering) ?: compute_digest(output);
+}
+
+bool output_has_header_of(const struct output *output, const struct folder *shuffle)
+{
+    if (output->row.header_digest != shuffle->header_digest)
+        return false;
+    AUTO_BUFFER header = {0};
+    return !output->exact_header ||
+           (!buffer_append(&header, shuffle->header.data, shuffle->header.size) &&
+            !keys_decrypt(&shuffle->object.catalog->disk.keys, shuffle->row, &header) &&
+            XXH3_64bits(header.data, header.size) == output->exact_header);
 }
 
 void output_free(struct output *output)

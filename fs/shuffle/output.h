@@ -16,6 +16,7 @@ struct output {
     struct buffer runs;      /* by partition, then in file order */
     struct buffer checksums; /* struct given_checksum */
     struct buffer header;    /* as it is stored */
+    uint64_t exact_header;   /* a hash of all its bytes, unless the blocks are text */
     bool is_scattered;       /* .data was not in order of partition */
     char extension[EXTENSION_LENGTH_MAX + 1];
     struct map_row row; /* filled as it becomes known */
@@ -29,6 +30,8 @@ int output_gather(struct output *output, struct attempt *attempt);
 /* Writes the index and seals the log, which it returns held. That is the attempt's own, unless so
  * much of it was overwritten that a copy is worth making. `sizes` gets the JSON for meta.db. */
 int output_seal(struct output *output, struct log **sealed, struct buffer *sizes);
+/* The header of text may end its line differently. */
+bool output_has_header_of(const struct output *output, const struct folder *shuffle);
 void output_free(struct output *output);
 
 static inline struct file *output_file(const struct output *output, const struct run *run)

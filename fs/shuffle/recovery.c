@@ -109,9 +109,8 @@ static int load_map(void *context, const void *found)
             snprintf(folder->extension, sizeof folder->extension, "%s", row->extension);
         return 0;
     }
-    /* Of two blocks with one name, the first is a put that failed and could not be taken back. */
     if (slot->map)
-        map_unlink(slot->map, slot, false);
+        return inconsistent();
     struct log *log = log_new(disk, row->log, row->compression);
     AUTO_DROP struct map *map = log ? map_new(folder, row, log) : NULL;
     if (!map)
@@ -157,27 +156,36 @@ static int load_attempt(void *context, const void *found)
     return buffer_append(&loading->attempts, &attempt, sizeof(struct attempt *));
 }
 
+static void withdraw(struct map *map)
+{
+    struct meta *meta = map->object.catalog->meta;
+    error_set("it was committed with durability=process, and had not all reached the disk when the "
+              "machine stopped, so it was withdrawn; run it again");
+    catalog_note_failure(&map->object, -ENODATA);
+    meta_begin(meta);
+    map_save_release(map);
+    /* On a full or read-only store the row stays, for the next mount to find again. */
+    if (meta_end(meta) && !map->row.name)
+        map_unlink(map, folder_slot(parent_folder(map), map->row.number, NULL), false);
+    else
+        map_detach(map);
+}
+
 /* After a machine crash, a map that did not wait for the disk may be only partly on it. */
 static int withdraw_torn_maps(struct catalog *catalog)
 {
     struct map *map, *next;
     TAILQ_FOREACH_SAFE(map, &catalog->unsynced_maps, in_unsynced, next) {
         int error = log_verify(map->log, &(uint64_t){0});
-        if (error != -EUCLEAN) {
-            if (error)
-                return error;
-            continue;
+        if (error == -ENOMEM)
+            return error;
+        if (error == -EUCLEAN) {
+            withdraw(map);
+        } else if (error) {
+            /* It stays marked, and what cannot be read of it gives EIO. */
+            catalog_note_failure(&map->object, error);
+            map_note_synced(map);
         }
-        error_set("it was committed with durability=process, and had not all reached the disk when "
-                  "the machine stopped, so it was withdrawn; run it again");
-        catalog_note_failure(&map->object, -ENODATA);
-        if (!catalog->read_only) {
-            meta_begin(catalog->meta);
-            map_save_release(map);
-            if ((error = meta_end(catalog->meta)))
-                return error;
-        }
-        map_detach(map);
     }
     return 0;
 }

@@ -82,6 +82,7 @@ static int release(struct folder *folder, const struct removal *produced)
     HOLD(&catalog->lock);
     folder_account(parent, negated(folder->usage));
     folder->object.gone = true;
+    folder_note_change(parent, clock_file_time());
     RB_REMOVE(object_names,
               folder->object.kind == OBJECT_EXECUTOR ? &parent->executors : &parent->children,
               &folder->object);

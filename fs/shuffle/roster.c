@@ -91,24 +91,30 @@ static bool is_kept(const struct folder *shuffle, const struct buffer *ranges)
            !memcmp(buffer_text(kept), buffer_text(ranges), kept->size) && object_alive(shuffle);
 }
 
+static int keep(struct folder *shuffle, const struct buffer *ranges)
+{
+    if (is_kept(shuffle, ranges))
+        return 0;
+    size_t count;
+    int error = check(shuffle, ranges, &count);
+    if (error)
+        return error;
+    struct map_range all = {0, count - 1};
+    roster_forget(shuffle);
+    error = fill(shuffle, ranges->size ? BUFFER_ITEMS(ranges, struct map_range) : &all,
+                 MAX(BUFFER_COUNT(ranges, struct map_range), 1), count, &shuffle->roster)
+                ?: buffer_append(&shuffle->roster->ranges, buffer_text(ranges), ranges->size);
+    if (error)
+        roster_forget(shuffle);
+    return error;
+}
+
 int roster_take(struct folder *shuffle, const struct buffer *ranges, struct roster **roster)
 {
     HOLD(&shuffle->object.catalog->lock);
-    if (!is_kept(shuffle, ranges)) {
-        size_t count;
-        int error = check(shuffle, ranges, &count);
-        if (error)
-            return error;
-        struct map_range all = {0, count - 1};
-        roster_forget(shuffle);
-        error = fill(shuffle, ranges->size ? BUFFER_ITEMS(ranges, struct map_range) : &all,
-                     MAX(BUFFER_COUNT(ranges, struct map_range), 1), count, &shuffle->roster)
-                    ?: buffer_append(&shuffle->roster->ranges, buffer_text(ranges), ranges->size);
-        if (error) {
-            roster_forget(shuffle);
-            return error;
-        }
-    }
+    int error = keep(shuffle, ranges);
+    if (error)
+        return error;
     shuffle->roster->references++;
     *roster = shuffle->roster;
     return 0;
@@ -118,7 +124,8 @@ int roster_take_one(struct folder *shuffle, const struct buffer *ranges, uint64_
                     struct roster **roster)
 {
     HOLD(&shuffle->object.catalog->lock);
-    int error = check(shuffle, ranges, &(size_t){0});
+    /* A set is kept so that it is not checked again for each of its maps. */
+    int error = ranges->size ? keep(shuffle, ranges) : check(shuffle, ranges, &(size_t){0});
     if (error)
         return error;
     bool is_member = !ranges->size && map < (uint64_t)shuffle->settings.maps;

@@ -113,6 +113,7 @@ static int write_slice(struct attempt *attempt)
 
 int slice_checkpoint(struct attempt *attempt)
 {
+    IN_USE(attempt);
     HOLD(&attempt->lock);
     int error = attempt_check_verb(attempt) ?: attempt_await_writers(attempt, NULL) ?:
                 attempt_check_verb(attempt);
@@ -121,7 +122,6 @@ int slice_checkpoint(struct attempt *attempt)
     if ((error = write_slice(attempt)))
         return attempt_fail(attempt, error);
     metrics_add(&metrics.checkpoints, 1);
-    folder_note_use(&attempt->object, 0);
     return 0;
 }
 
@@ -203,9 +203,7 @@ static int replay_slice(void *context, const void *found)
 /* Rebuilds the log and the files as they were at the last checkpoint. */
 static int replay_slices(struct attempt *attempt)
 {
-    struct object *old;
-    RB_FOREACH(old, object_names, &attempt->files)
-        ((struct file *)old)->rolled_back = true;
+    attempt->replays++;
     attempt_drop_files(attempt);
     log_reset(attempt->log);
     struct replay replay = {.attempt = attempt};
@@ -288,6 +286,7 @@ static int roll_back(struct attempt *attempt)
 
 int slice_rollback(struct attempt *attempt)
 {
+    IN_USE(attempt);
     HOLD(&attempt->lock);
     int error = attempt_await_writers(attempt, NULL) ?: object_check(attempt);
     if (error || attempt->failure == -EEXIST)
@@ -297,6 +296,13 @@ int slice_rollback(struct attempt *attempt)
     attempt->forgot_files = false;
     metrics_add(&metrics.rollbacks, 1);
     return 0;
+}
+
+void slice_recall(struct attempt *attempt)
+{
+    if (attempt->forgot_files && !attempt->recalled_files && attempt->log && attempt->checkpoints &&
+        object_alive(attempt))
+        attempt->recalled_files = !replay_slices(attempt);
 }
 
 int slice_verify(struct attempt *attempt)

@@ -6,6 +6,9 @@
 
 int slice_checkpoint(struct attempt *attempt);
 int slice_rollback(struct attempt *attempt);
+/* After a restart, brings back the names and sizes of its files, for whoever first looks. The
+ * attempt's lock is held. */
+void slice_recall(struct attempt *attempt);
 /* For fsck: -EIO if its checkpoint is damaged. */
 int slice_verify(struct attempt *attempt);
 /* After a restart: learns how much of the log its checkpoints keep, and gives back the rest. */

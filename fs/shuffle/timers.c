@@ -22,9 +22,8 @@ static int64_t expire_attempts(struct catalog *catalog, int64_t now)
         HOLD(&catalog->lock);
         struct attempt *attempt;
         TAILQ_FOREACH(attempt, &catalog->open_attempts, in_open) {
-            int open_files = attempt->open_files + attempt->committing;
-            int64_t due =
-                idle_deadline(attempt->used_at, open_files, attempt->settings.attempt_ttl, now);
+            int64_t due = idle_deadline(attempt->used_at, attempt->open_files,
+                                        attempt->settings.attempt_ttl, now);
             if (due > now)
                 next = MIN(next, due);
             else

@@ -8,6 +8,7 @@
 #include "fs/shuffle/configure.h"
 #include "fs/shuffle/file.h"
 #include "fs/shuffle/names.h"
+#include "fs/shuffle/slice.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/verbs.h"
 
@@ -104,6 +105,7 @@ void tree_fail_attempt(struct tree *tree, node_id node, int error)
 static int unlink_file(struct attempt *attempt, const char *name)
 {
     HOLD(&attempt->lock);
+    slice_recall(attempt);
     int error = object_check(attempt);
     struct file *file = file_is_visible(attempt, name) ? file_named(attempt, name) : NULL;
     if (error || !file)
@@ -193,6 +195,16 @@ static bool is_commit_name(const struct attempt *attempt, const char *new_name)
     return attempt->tag && text_to_number(new_name, MAP_MAX, &map) && map == attempt->slot->number;
 }
 
+/* EXDEV has mv copy a file and remove it. That must never be done with a whole attempt or a block.
+ */
+static bool takes_copy(struct tree *tree, node_id folder, const char *name)
+{
+    AUTO_PLACE place;
+    return !place_find(tree, folder, &place) && !verb_named(name) &&
+           (place_is(&place, OBJECT_ATTEMPT) ||
+            (place_is(&place, OBJECT_BLOCKS) && name[0] == '.'));
+}
+
 int tree_rename(struct tree *tree, const struct caller *caller, node_id parent, const char *name,
                 node_id new_parent, const char *new_name)
 {
@@ -202,6 +214,9 @@ int tree_rename(struct tree *tree, const struct caller *caller, node_id parent, 
         return error;
     if (place_is(&place, OBJECT_MAP))
         return refuse_here(&place);
+    if (new_parent != parent && place_is(&place, OBJECT_ATTEMPT) &&
+        takes_copy(tree, new_parent, new_name))
+        return -EXDEV;
     if (new_parent != parent)
         return refuse(EPERM, "nothing moves from one folder to another; copy it, or to commit use "
                              "mv -T MAP.TAG MAP");

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
 #include "fs/base/error.h"
 #include "fs/base/metrics.h"
 #include "fs/shuffle/file.h"
@@ -88,18 +89,22 @@ static bool wants_change(const struct handle *handle)
     return (handle->flags & O_ACCMODE) != O_RDONLY || (handle->flags & O_TRUNC);
 }
 
-static int open_block(struct handle *handle)
+static int open_block(struct handle *handle, const struct caller *caller)
 {
     struct map *map = (struct map *)handle->place.object;
     uint32_t partition = handle->place.partition;
     handle->map = map_use(map) ? map : NULL;
     int found = place_find_block(map, partition, &handle->block);
-    int error = object_check(map) ?: MIN(found, 0);
-    if (error || map_removed_within(map, partition, partition, &(uint32_t){0}))
-        return error ?: -ESTALE;
+    bool is_removed =
+        !object_alive(map) || map_removed_within(map, partition, partition, &(uint32_t){0});
+    /* Unless its name may be cached, a removed block is reached only through /dev/fd. */
+    if (is_removed && (!handle->map || clock_now() < map->object.cached_until + CACHE_MARGIN))
+        return -ESTALE;
+    if (found < 0)
+        return found;
     if (wants_change(handle))
         return refuse(EPERM, "a committed block never changes; remove it to write it again");
-    habits_choose_for_reading(parent_folder(map), handle->block.size, &handle->transfers);
+    habits_choose_for_reading(parent_folder(map), handle->block.size, caller, &handle->transfers);
     return view_check_block(map, &handle->block, &(struct caller){0});
 }
 
@@ -107,7 +112,8 @@ static int open_generated(struct handle *handle, const struct caller *caller)
 {
     const struct generated *generated = handle->place.generated;
     struct object *object = handle->place.object;
-    if (!object)
+    /* An attempt's number may have passed to its map since the lookup. */
+    if (!object || (generated->kind == GENERATED_CONFIG && object->kind == OBJECT_MAP))
         return -ESTALE;
     if (wants_change(handle))
         return generated->kind == GENERATED_CONFIG
@@ -122,7 +128,8 @@ static int open_generated(struct handle *handle, const struct caller *caller)
     int error = view_open((struct folder *)object, &generated->request, caller, &handle->view);
     if (error)
         return error;
-    habits_choose_for_reading((struct folder *)object, view_size(handle->view), &handle->transfers);
+    habits_choose_for_reading((struct folder *)object, view_size(handle->view), caller,
+                              &handle->transfers);
     return view_stamp(handle->view) == generated->stamp ? 0 : -ESTALE;
 }
 
@@ -130,6 +137,8 @@ int tree_open(struct tree *tree, const struct caller *caller, node_id node, int 
               struct handle **opened)
 {
     int error = new_handle(tree, flags, opened);
+    if (error && (flags & O_ACCMODE) != O_RDONLY)
+        tree_fail_attempt(tree, node, error);
     if (error)
         return error;
     struct handle *handle = *opened;
@@ -137,7 +146,7 @@ int tree_open(struct tree *tree, const struct caller *caller, node_id node, int 
     if ((error = place_find(tree, node, &handle->place)))
         return finish_open(handle, false, error);
     if (place->kind == PLACE_BLOCK)
-        return finish_open(handle, true, open_block(handle));
+        return finish_open(handle, true, open_block(handle, caller));
     if (place->generated)
         return finish_open(handle, place->generated->kind != GENERATED_STATUS,
                            open_generated(handle, caller));
@@ -161,7 +170,7 @@ enum handle_style handle_style(const struct handle *handle)
         return HANDLE_VERB;
     if (handle->waiter)
         return HANDLE_STREAM;
-    if (handle->transfers.habit)
+    if (handle->transfers.is_direct)
         return HANDLE_LARGE;
     const struct generated *generated = handle->place.generated;
     return generated && generated->kind == GENERATED_CONFIG ? HANDLE_DIRECT : HANDLE_CACHED;

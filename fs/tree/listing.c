@@ -6,6 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/shuffle/file.h"
+#include "fs/shuffle/slice.h"
 #include "fs/tree/views.h"
 
 int listing_add_name(struct listing *listing, const char *name)
@@ -60,6 +61,7 @@ static int list_map(struct map *map, struct listing *listing)
 static void list_attempt(struct attempt *attempt, struct listing *listing)
 {
     HOLD(&attempt->lock);
+    slice_recall(attempt);
     if (attempt->tag)
         list_names(&attempt->files, listing);
 }

@@ -9,6 +9,7 @@
 #include "fs/shuffle/configure.h"
 #include "fs/shuffle/file.h"
 #include "fs/shuffle/names.h"
+#include "fs/shuffle/slice.h"
 #include "fs/tree/reports.h"
 #include "fs/tree/views.h"
 
@@ -96,6 +97,7 @@ static int lookup_generated(const struct place *place, const char *name, struct 
 static int lookup_file(struct attempt *attempt, const char *name, struct entry *entry)
 {
     HOLD(&attempt->lock);
+    slice_recall(attempt);
     int error = object_check(attempt);
     if (error || !file_is_visible(attempt, name) || verb_named(name))
         return error ?: -ENOENT;
@@ -225,6 +227,11 @@ int tree_stat(struct tree *tree, node_id node, struct entry *entry)
 {
     AUTO_PLACE place;
     int error = place_find(tree, node, &place);
+    /* The kernel checks the mode of a working folder even to leave it. No name leads here. */
+    if (error == -ESTALE && tree->is_shared && place.kind == PLACE_OBJECT && node < FIRST_FILE_ID) {
+        entry_fill(entry, node, S_IFDIR, (struct owner){.mode = 0755}, 0);
+        return 0;
+    }
     if (error)
         return error;
     if (place.kind == PLACE_BLOCK)

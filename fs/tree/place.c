@@ -154,6 +154,8 @@ void entry_for_folder(const struct tree *tree, const struct object *object, enum
     /* When the kernel checks modes it wants these for every path. */
     if (tree->is_shared && kind == PLACE_OBJECT && object->kind <= OBJECT_SHUFFLE)
         entry->attribute_seconds = SHARED_FOLDER_SECONDS;
+    if (tree->is_shared && object->kind >= OBJECT_ATTEMPT)
+        entry->name_seconds = 0;
 }
 
 void entry_for_file(const struct file *file, struct entry *entry)

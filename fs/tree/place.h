@@ -20,6 +20,7 @@
  * and then the node answers that it is gone; or not at all; or for this long after a listing, which
  * a release waits out. */
 #define LISTED_SECONDS 0.1
+#define CACHE_MARGIN (NANOSECONDS / 50) /* it counts from the reply, and in whole ticks */
 #define FOR_GOOD 1e6
 
 struct tree {

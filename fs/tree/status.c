@@ -7,6 +7,7 @@
 #include "fs/base/text.h"
 #include "fs/shuffle/file.h"
 #include "fs/shuffle/map.h"
+#include "fs/shuffle/slice.h"
 #include "fs/shuffle/totals.h"
 #include "fs/tree/reports.h"
 
@@ -189,6 +190,7 @@ static void describe_folder(struct report *report, struct folder *folder)
 static void describe_attempt(struct report *report, struct attempt *attempt)
 {
     HOLD(&attempt->lock);
+    slice_recall(attempt);
     {
         HOLD(&attempt->object.catalog->lock);
         set(report, "state", json_string(state_of(attempt)));
@@ -241,19 +243,24 @@ static void describe_output(struct report *report, struct map *map)
                 json_sprintf("%s:%08x", checksum_names[checksum->algorithm], checksum->value));
 }
 
-/* The catalog's lock is held. */
-static const char *producer_of(struct folder *shuffle, struct slot *slot)
+/* The catalog's lock is held for these two. This one finds an attempt that may yet commit, an open
+ * one if it can. */
+static struct attempt *contender_for(struct folder *shuffle, struct slot *slot)
 {
-    const char *name = NULL;
-    struct attempt *attempt;
+    struct attempt *attempt, *best = NULL;
+    TAILQ_FOREACH(attempt, &slot->attempts, in_slot)
+        if (attempt->failure != -EEXIST && (!best || !attempt->failure) &&
+            (!attempt->executor ||
+             object_named(&parent_folder(shuffle)->executors, attempt->executor)))
+            best = attempt;
+    return best;
+}
+
+static const char *producer_of(const struct map *map)
+{
     struct object *executor;
-    if (slot && !slot->map)
-        TAILQ_FOREACH(attempt, &slot->attempts, in_slot)
-            if (attempt->executor && (!name || !attempt->failure))
-                name = attempt->executor;
-    RB_FOREACH(executor, object_names, &parent_folder(shuffle)->executors)
-        if (name ? !strcmp(name, executor->name)
-                 : slot && slot->map && slot->map->row.executor == ((struct folder *)executor)->row)
+    RB_FOREACH(executor, object_names, &app_of(map)->executors)
+        if (map->row.executor == ((struct folder *)executor)->row)
             return executor->name;
     return NULL;
 }
@@ -270,13 +277,14 @@ int report_descriptor(struct folder *shuffle, uint64_t number, struct buffer *in
         HOLD(&shuffle->object.catalog->lock);
         struct slot *slot = folder_slot(shuffle, number, NULL);
         map = slot && slot->map ? object_hold(slot->map) : NULL;
-        const char *state = !slot                          ? "unknown"
-                            : map                          ? "committed"
-                            : TAILQ_EMPTY(&slot->attempts) ? "released"
-                                                           : "writing";
+        const struct attempt *writer = slot && !map ? contender_for(shuffle, slot) : NULL;
+        const char *state = !slot ? "unknown" : map ? "committed" : writer ? "writing" : "released";
         set(&report, "state", json_string(state));
         set(&report, "unknown", json_boolean(!slot));
-        set(&report, "stores_local_resources_on", text(producer_of(shuffle, slot)));
+        set(&report, "stores_local_resources_on",
+            text(map      ? producer_of(map)
+                 : writer ? writer->executor
+                          : NULL));
     }
     if (map)
         describe_output(&report, map);

@@ -7,9 +7,6 @@
 #include "fs/shuffle/slice.h"
 #include "fs/tree/handle.h"
 
-/* The kernel starts counting when the reply arrives, and in whole ticks. */
-#define CACHE_MARGIN (NANOSECONDS / 50)
-
 enum { CLOSE_POLLS = 2000, POLL_MICROSECONDS = 1000 };
 
 static int act_on_attempt(struct attempt *attempt, enum verb verb)
