@@ -250,8 +250,10 @@ class Expected:
         if committed := shuffle.maps.get(number):
             lengths = {str(p): len(block) for p, block in committed.present().items()}
             return "committed", committed.executor, committed.tag, lengths
-        if any(other == number for other, _ in shuffle.attempts):
-            return "writing"
+        executors = None, *self.apps[at[0]].executors
+        for (other, _), attempt in shuffle.attempts.items():
+            if other == number and attempt.failure != EEXIST and attempt.executor in executors:
+                return "writing"
         return "released" if number in shuffle.attempted else "unknown"
 
     def shuffle_status(self, at):

@@ -39,11 +39,13 @@ class Map:
     blocks: dict
     header: bytes
     extension: str
+    scattering: list
     removed: set = fresh(set)
 
     def identity(self):
         """What a later commit of this map must repeat."""
-        return self.header, {(p, self.extension): data for p, data in self.blocks.items() if data}
+        blocks = {(p, self.extension): data for p, data in self.blocks.items() if data}
+        return self.header, blocks, self.scattering
 
     def present(self):
         return {p: block for p, block in self.blocks.items() if p not in self.removed}
@@ -83,6 +85,13 @@ def blocks_of(files):
         blocks[partition] = files[name]
         extensions.add(extension)
     return blocks, extensions
+
+
+def scattering_of(files):
+    """The runs of an .index that is out of order: a later commit must lay them out alike."""
+    lines = map(str.split, files.get(".index", b"").decode().splitlines())
+    runs = [(split_partition(name)[0], length) for name, length in lines]
+    return [] if runs == sorted(runs, key=lambda run: run[0]) else runs
 
 
 def wrong_checksum(files, blocks):
@@ -136,7 +145,8 @@ class Shuffle:
         if any(faults.values()):
             raise Refused(*(code for code, applies in faults.items() if applies))
         extension = extensions.pop() if extensions else self.extension
-        output = Map(tag, attempt.executor, partitions, blocks, header, extension)
+        scattering = scattering_of(attempt.files)
+        output = Map(tag, attempt.executor, partitions, blocks, header, extension, scattering)
         differs = self.first_blocks and self.first_blocks[number] != output.identity()
         if differs or attempt.executor not in (None, *executors):
             attempt.failure = ECANCELED

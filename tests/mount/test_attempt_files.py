@@ -3,11 +3,11 @@
 import mmap
 import os
 import stat
-from errno import EEXIST, ENOENT, EPERM
+from errno import EEXIST, ENOENT
 
 import pytest
 from harness import attempt, create, refused, status
-from support import KIB, MIB, append, contents, disk_usage, ls, noise, opened, read, writing
+from support import KIB, MIB, append, contents, disk_usage, ls, noise, opened, shell, writing
 
 
 @pytest.fixture
@@ -161,9 +161,10 @@ def test_many_files_written_in_turn(private):
     assert_commits_as(private, wanted)
 
 
-def test_files_do_not_move_between_attempts(private):
-    other = attempt(private.parent, 1)
-    (private / "0").write_bytes(b"x")
-    with refused(EPERM):
-        (private / "0").rename(other / "0")
-    assert (read(private / "0"), ls(other)) == (b"x", [])
+def test_mv_takes_a_file_to_another_attempt_or_to_a_draft(private):
+    other, blocks = attempt(private.parent, 1), private.parent.parent / ".blocks"
+    shell(
+        "echo a > 0; echo b > 1; mv 0 $A/5; mv 1 $B/.b; mv $B/.b $B/b", private, A=other, B=blocks
+    )
+    assert (contents(other), contents(blocks)) == ({"5": b"a\n"}, {"b": b"b\n"})
+    assert_commits_as(private, {})

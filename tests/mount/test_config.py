@@ -5,7 +5,7 @@ from errno import EBUSY, EINVAL, ERANGE
 
 import pytest
 from harness import attempt, commit, create, refused, status
-from support import SAVED_AS, append, config, configure, error_lines, explained, shell
+from support import SAVED_AS, append, config, configure, error_lines, explained, opened, shell
 
 
 def test_defaults(mount):
@@ -210,3 +210,20 @@ def test_an_attempt_has_settings_of_its_own(mount):
     wanted = {"partitions": "3", "shard.range": "a-m", "job.name": "count"}
     assert wanted.items() <= config(first).items()
     assert "shard.range" not in config(second).keys() | config(shuffle).keys()
+
+
+def test_an_attempt_cannot_declare_more_partitions_than_its_shuffle(mount):
+    private = attempt(mount.shuffle(partitions=4), 0)
+    with explained(mount, EBUSY, "partitions"):
+        configure(private, partitions=8)
+    assert config(private)["partitions"] == "4"
+
+
+def test_an_attempts_config_cannot_be_reopened_once_it_has_committed(mount):
+    folder = mount.shuffle() / "0"
+    folder.mkdir()
+    with opened(folder / ".config") as fd:
+        create(folder / ".commit")
+        with pytest.raises(OSError):
+            open(f"/proc/self/fd/{fd}", "w")
+    assert status(folder)["state"] == "committed"

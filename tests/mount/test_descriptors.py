@@ -137,3 +137,17 @@ def test_rmdir_of_an_executor_refuses_while_its_blocks_remain(mount):
         path.rmdir()
     shell("rm -r s/0; rmdir .executors/e", shuffle.parent)
     assert_gone(path)
+
+
+def test_attempts_that_can_never_commit_do_not_count_as_writing(mount):
+    shuffle = mount.shuffle()
+    lost = executor(shuffle.parent, "lost")
+    executor(shuffle.parent, "slow")
+    attempt_on("slow", shuffle, 0, {})
+    commit(shuffle, 0, {0: b"won"})
+    attempt_on("lost", shuffle, 1, {})
+    create(shuffle / "0/.release")
+    create(lost / ".release")
+    for number in (0, 1):
+        found = descriptor(shuffle, number)
+        assert (found["state"], found["stores_local_resources_on"]) == ("released", None)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from errno import ECANCELED
+from errno import ECANCELED, EDQUOT, EIO
 
 from harness import attempt, commit, create, eventually, refused, status
 from support import (
@@ -104,3 +104,11 @@ def test_a_kill_does_not_forget_that_an_application_was_in_use(mount):
     mount.start()
     time.sleep(1.2)
     assert read(shuffle / "0/0") == b"x"
+
+
+def test_a_draft_that_has_failed_is_dropped_too(mounts):
+    mount = mounts("attempt_ttl=1s", "quota=100K")
+    app = mount.shuffle().parent
+    with refused(EDQUOT, EIO):
+        (app / ".blocks/.draft").write_bytes(noise(2 * MIB))
+    eventually(lambda: status(app)["attempts"] == 0, "the draft to go")

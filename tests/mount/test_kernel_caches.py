@@ -5,7 +5,7 @@ import os
 from errno import EAGAIN, ECANCELED, EEXIST, ENODATA, ENOENT, EPERM, ESTALE
 
 import pytest
-from harness import attempt, commit, create, refused, status
+from harness import attempt, commit, create, eventually, refused, status
 from support import append, assert_gone, configure, contents, ls, opened, put, read, shell
 
 
@@ -172,7 +172,9 @@ def test_cleaning_up_from_inside_an_attempt_committed_by_verb_spares_the_map(mou
     assert contents(private.parent) == {"0/0": b"final"}
 
 
-def test_a_shell_can_leave_a_folder_that_it_has_ended(mount):
+@pytest.mark.parametrize("options", [(), ("allow_other",)], ids=["private", "shared"])
+def test_a_shell_can_leave_a_folder_that_it_has_ended(mounts, options):
+    mount = mounts(*options)
     script = """
         mkdir 0.x; cd 0.x; echo a > 0; touch .commit; cat ../0/0; cd ..
         cd 0; cat 0; touch .release; cat 0 2> /dev/null || echo gone; cd ..; ls
@@ -190,3 +192,18 @@ def test_a_reducer_inside_a_released_shuffle_gets_errors_and_not_empty_data(moun
             for name in ("0", "1"):
                 with refused(ENOENT, ESTALE, ENODATA):
                     os.open(name, os.O_RDONLY, dir_fd=inside)
+
+
+def test_a_folders_time_moves_when_its_listing_changes(mount):
+    shuffle = mount.shuffle()
+    first, second = attempt(shuffle, 0), attempt(shuffle, 1)
+    for folder, change in [
+        (second, lambda: create(second / "0")),
+        (shuffle, lambda: create(first / ".commit")),
+        (shuffle, lambda: create(shuffle / "0/.release")),
+        (shuffle.parent, lambda: mount.shuffle("t")),
+        (shuffle.parent, lambda: create(shuffle / ".release")),
+    ]:
+        os.utime(folder, (1000, 1000))
+        change()
+        eventually(lambda folder=folder: folder.stat().st_mtime > 1000, "a later time")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import commit, run, status
-from support import contents, ls, store_snapshot
+from support import contents, ls, noise, read, store_snapshot
 
 
 def mounted(path):
@@ -132,3 +132,14 @@ def test_a_store_inside_its_own_mount_point(mounts):
     for store in (mount.path, mount.path / "store"):
         mount.store = store
         assert_refuses(mount, "store", "mount point")
+
+
+def test_max_read_and_fsname(mounts):
+    mount = mounts("max_read=65536", "fsname=scratch")
+    shuffle = mount.shuffle()
+    commit(shuffle, 0, {0: noise(300_000)})
+    assert read(shuffle / "0/0") == noise(300_000)
+    (line,) = [
+        s for s in Path("/proc/self/mounts").read_text().splitlines() if f" {mount.path} " in s
+    ]
+    assert line.startswith("scratch ") and "max_read=65536" in line

@@ -113,3 +113,15 @@ def test_every_mapper_may_write_the_same_settings_at_once(mount):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(mapper, range(100)))
     assert read_whole(shuffle / ".reduce/0") == b"x" * 100
+
+
+def test_generated_files_open_for_many_readers_at_once(mount):
+    shuffle = mount.shuffle(maps=3)
+
+    def reader(_):
+        for _ in range(100):
+            assert b"maps=3\n" in read_whole(shuffle / ".config")
+            assert b"shufflefs_" in read_whole(mount.path / ".metrics")
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(reader, range(8)))

@@ -107,9 +107,12 @@ def test_compressed_blocks_join_into_one_stream(mount, suffix):
     for extension in (suffix, ".csv" + suffix, (".tsv" + suffix).upper()):
         shuffle = mount.shuffle("s" + extension, maps=2)
         private = attempt(shuffle, 0, {"1" + extension: pipe([tool], b"a\n"), ".header": b"h\n"})
-        assert_commit_refused(mount, private, EINVAL, ".header")
-        (private / ".header").write_bytes(pipe([tool], b"h\n"))
         create(private / ".commit")
+        with explained(mount, EINVAL, "header"):
+            read(shuffle / ".reduce/1@0")
+        create(shuffle / "0/.release")
+        files = {"1" + extension: pipe([tool], b"a\n"), ".header": pipe([tool], b"h\n")}
+        commit(shuffle, 0, files)
         commit(shuffle, 1, {"1" + extension: pipe([tool], b"b\n")})
         assert pipe([tool, "-d"], read(shuffle / ".reduce/1")) == b"h\na\nb\n"
 
@@ -146,3 +149,19 @@ def test_the_header_comes_once_from_whichever_maps_have_it(mount):
     create(private / ".commit")
     assert contents(shuffle / ".reduce") == {"0.csv": b"name\na\nb\nc\n", "1.csv": b"name\n"}
     assert contents(shuffle / "1") == {"0.csv": b"b\n"}
+
+
+def test_a_format_that_cannot_be_joined_may_have_a_header(mount):
+    shuffle = mount.shuffle(maps=1)
+    commit(shuffle, 0, {"0.psv": b"1|2\n", ".header": b"a|b\n"})
+    assert contents(shuffle / ".by-partition") == {"0/0.psv": b"a|b\n1|2\n"}
+
+
+def test_a_headers_line_ending_is_part_of_it_unless_the_blocks_are_text(mount):
+    text, binary = mount.shuffle("text", maps=2), mount.shuffle("binary", maps=2)
+    for number, header in enumerate([b"h\n", b"h"]):
+        commit(text, number, {"0.csv": b"x", ".header": header})
+    assert read(text / ".reduce/0") == b"h\nx\nx\n"
+    commit(binary, 0, {0: b"x", ".header": b"\1\n"})
+    other = attempt(binary, 1, {0: b"x", ".header": b"\1\r"})
+    assert_commit_refused(mount, other, EINVAL, "header")

@@ -162,3 +162,9 @@ def test_reducers_may_remove_the_blocks_that_they_have_read(mount):
         assert read(shuffle / ".reduce/1") == b"h\nc\n"
         assert contents(shuffle / ".by-partition/1") == {"1.csv": b"h\nc"}
         mount.restart(kill=True)
+
+
+def test_a_removed_block_opens_again_through_its_readers_descriptor(mount):
+    shuffle = mount.shuffle()
+    commit(shuffle, 0, {0: b"still here"})
+    assert shell("exec < 0/0; rm 0/0; cat /dev/stdin", shuffle).stdout == b"still here"

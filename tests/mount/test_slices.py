@@ -1,7 +1,7 @@
 """.checkpoint and .rollback."""
 
 import os
-from errno import ECANCELED, EEXIST
+from errno import ECANCELED, EEXIST, EIO, ESTALE
 
 import pytest
 from harness import attempt, commit, create, refused, status
@@ -19,6 +19,7 @@ from support import (
     key_option,
     ls,
     noise,
+    opened,
     prose,
     read,
     shell,
@@ -169,3 +170,27 @@ def test_a_thousand_slices_take_linear_space(mount, files):
     assert (read(private / ".state"), status(private)["checkpoints"]) == (b"999", 1000)
     create(private / ".commit")
     assert contents(private.parent / "0") == wanted
+
+
+def test_after_a_kill_a_script_can_see_that_there_is_a_checkpoint(mount):
+    private = attempt(mount.shuffle(), 0, {0: b"kept", ".state": b"s"})
+    create(private / ".checkpoint")
+    (private / "1").write_bytes(b"unfinished")
+    mount.restart(kill=True)
+    assert (private / ".state").stat().st_size == 1
+    assert (ls(private), status(private)["bytes_written"]) == (["0"], {"0": 4, ".state": 1})
+    with refused(ECANCELED):
+        read(private / ".state")
+
+
+@pytest.mark.parametrize("unlinked", [False, True])
+def test_a_reader_from_before_a_rollback_never_gets_later_bytes(mount, unlinked):
+    private = attempt(mount.shuffle(), 0, {1: b"A" * 8192})
+    with opened(private / "1") as fd:
+        if unlinked:
+            (private / "1").unlink()
+        create(private / ".rollback")
+        (private / "2").write_bytes(b"B" * 8192)
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+        with refused(ECANCELED, ESTALE, EIO):
+            os.pread(fd, 8192, 0)
