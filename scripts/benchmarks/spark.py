@@ -1,11 +1,12 @@
 """One Spark repartition on shufflefs, beside stock Spark on the same disk. See docs/spark.md."""
 
-import json
-from dataclasses import dataclass
+import subprocess
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from driver.bench import Bench
-from driver.process import run
+from driver.process import BenchError
 from driver.suite import SHUFFLEFS, Case, Sample, Table, Target
 from sparklab.cluster import HUB_ADDRESS, MASTER_URL, WORKER_MOUNT, Network, start_cluster
 from sparklab.home import Spark, on_shufflefs
@@ -13,6 +14,7 @@ from sparklab.home import Spark, on_shufflefs
 JOB = Path(__file__).parent / "sparklab/repartition.py"
 STOCK, TUNED = "stock", "stock, tuned"
 MOUNT_OPTIONS = "durability=process"
+BYPASS_THRESHOLD = 200
 
 
 @dataclass(frozen=True)
@@ -23,65 +25,86 @@ class Shape:
     over_stock: float
     over_tuned: float | None = None
 
+    def warm_up(self) -> "Shape":
+        """At most a moderate job, which takes the same paths through Spark."""
+        return replace(self, maps=min(self.maps, 200), partitions=min(self.partitions, 400))
+
 
 SHAPES = [Shape(200, 200, 150, 2, 1.2), Shape(500, 2000, 150, 2), Shape(16, 16, 1000, 1)]
 
 
 class Repartition:
-    """A case's Spark. Each sample has JVMs of its own, so that no side warms up another."""
+    """A case. Each side has an application of its own, which lasts for all the rounds."""
 
     def __init__(self, shape: Shape, workers: int) -> None:
         self.shape, self.workers = shape, workers
         self.enter: list[str] = []
+        self.applications: dict[str, subprocess.Popen[str]] = {}
 
     def prepare(self, bench: Bench) -> None:
         self.spark = Spark(bench.scratch)
         if self.workers:
             hub = Network.make(bench.cleanup)
             self.enter = hub.enter
-            start_cluster(self.spark, hub, self.mounts(bench), 1, bench.cleanup)
+            # A worker offers one core to each side, and the sides take turns.
+            start_cluster(self.spark, hub, self.mounts(bench), 3, bench.cleanup)
 
     def mounts(self, bench: Bench) -> list[Path]:
         return [bench.mount(MOUNT_OPTIONS, str(host)).path for host in range(self.workers or 1)]
 
-    def time(self, bench: Bench, settings: dict[str, str]) -> Sample:
+    def start(self, bench: Bench, side: str, settings: dict[str, str]) -> None:
         settings = settings | {
             "spark.master": MASTER_URL if self.workers else "local[2]",
-            "spark.driver.memory": "2g",
-            "spark.executor.memory": "2g",
             "spark.scheduler.minRegisteredResourcesRatio": "1",
             "spark.cores.max": "2",
         }
-        shape = self.shape
-        arguments = [shape.maps, shape.partitions, shape.megabytes * 10**6, bench.seed]
-        environment = self.spark.environment(HUB_ADDRESS if self.workers else "127.0.0.1")
-        variables = [f"{key}={value}" for key, value in environment.items() if "SPARK" in key]
-        command = self.spark.submit(settings, JOB, *arguments)
-        output = run(*self.enter, "env", "--chdir", bench.scratch, *variables, *command)
-        return Sample(json.loads(output.splitlines()[-1])["seconds"])
+        with (bench.scratch / f"{side}.log").open("w") as log:
+            application = subprocess.Popen(
+                [*self.enter, *self.spark.submit(settings, JOB)],
+                env=self.spark.environment(HUB_ADDRESS if self.workers else "127.0.0.1"),
+                cwd=bench.scratch,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        self.applications[side] = bench.cleanup.enter_context(application)
 
-    def shufflefs(self, bench: Bench) -> Sample:
-        mounts = self.mounts(bench)
-        return self.time(bench, on_shufflefs(WORKER_MOUNT if self.workers else mounts[0]))
+    def run_job(self, bench: Bench, side: str, shape: Shape) -> float:
+        application = self.applications[side]
+        assert application.stdin and application.stdout
+        size = shape.megabytes * 10**6
+        print(shape.maps, shape.partitions, size, bench.seed, file=application.stdin, flush=True)
+        answer = application.stdout.readline()
+        try:
+            return float(answer)
+        except ValueError:
+            log = (bench.scratch / f"{side}.log").read_text()[-2000:]
+            raise BenchError(f"Spark failed: {answer}{log}") from None
 
-    def stock(self, bench: Bench) -> Sample:
-        return self.time(bench, {})
-
-    def tuned(self, bench: Bench) -> Sample:
-        return self.time(bench, {"spark.shuffle.sort.bypassMergeThreshold": "0"})
+    def sample(self, side: str, bench: Bench) -> Sample:
+        settings = {"spark.shuffle.sort.bypassMergeThreshold": "0"} if side == TUNED else {}
+        if side == SHUFFLEFS:
+            mounts = self.mounts(bench)
+            settings = on_shufflefs(WORKER_MOUNT if self.workers else mounts[0])
+        if side not in self.applications:
+            self.start(bench, side, settings)
+            # A new JVM spends most of its first job compiling, whichever side it is on.
+            self.run_job(bench, side, self.shape.warm_up())
+        return Sample(self.run_job(bench, side, self.shape))
 
 
 def case(table: str, shape: Shape, workers: int) -> Case:
     job = Repartition(shape, workers)
+    wanted = {STOCK: shape.over_stock, TUNED: shape.over_tuned}
+    if shape.partitions > BYPASS_THRESHOLD:
+        del wanted[TUNED]  # Spark does not bypass here anyway
     return Case(
         name=f"{table}-{shape.maps}x{shape.partitions}",
         title=f"{shape.maps} x {shape.partitions}, {shape.megabytes:,} MB",
         prepare=job.prepare,
-        sides={SHUFFLEFS: job.shufflefs, STOCK: job.stock, TUNED: job.tuned},
-        targets=[
-            Target([STOCK], None if workers else shape.over_stock),
-            Target([TUNED], None if workers else shape.over_tuned),
-        ],
+        sides={side: partial(job.sample, side) for side in [SHUFFLEFS, *wanted]},
+        targets=[Target([side], None if workers else ratio) for side, ratio in wanted.items()],
     )
 
 

@@ -217,7 +217,7 @@ def test_ttl_covers_a_driver_that_dies_with_its_executors(installed, hosts, tmp_
     script = tmp_path / "wait.py"
     script.write_text("import pyspark, sys\nspark = pyspark.SparkContext()\nsys.stdin.read()\n")
     command = installed.submit(CLUSTER | {"spark.shufflefs.ttl": "8s"}, script)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as driver:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as driver:
         try:
             eventually(lambda: all(host.executor_pids() for host in hosts), "executors", PATIENCE)
             hosts[0].worker.kill()

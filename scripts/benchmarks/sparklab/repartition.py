@@ -1,6 +1,5 @@
-"""The timed job, for spark-submit: repartition.py MAPS PARTITIONS BYTES SEED."""
+"""For spark-submit. Each input line `MAPS PARTITIONS BYTES SEED` runs a job and prints its time."""
 
-import json
 import sys
 import time
 from typing import Any
@@ -26,22 +25,33 @@ def consume(rows: Any) -> Any:
     return seen.get
 
 
-def main(maps: int, partitions: int, size: int, seed: int) -> None:
-    spark = SparkSession.builder.getOrCreate()
-    spark.sparkContext.setLogLevel("WARN")
-    # A small run first, to load classes and generate code.
-    consume(random_rows(spark, 16, 16 << 20, seed).repartition(16, "c0"))
+def drop_shuffles(spark: Any) -> None:
+    """Does now what Spark would do at some later garbage collection."""
+    context = spark._jsc.sc()
+    shuffles = context.env().mapOutputTracker().shuffleStatuses()
+    while not shuffles.isEmpty():
+        context.cleaner().get().doCleanupShuffle(shuffles.head()._1(), True)
 
-    rows = random_rows(spark, maps, size, seed)
+
+def time_job(spark: Any, maps: int, partitions: int, size: int, seed: int) -> float:
+    shuffled = random_rows(spark, maps, size, seed).repartition(partitions, "c0")
     start = time.perf_counter()
-    result = consume(rows.repartition(partitions, "c0"))
+    result = consume(shuffled)
     seconds = time.perf_counter() - start
 
     if result != consume(random_rows(spark, 2, size, seed)):
         sys.exit("the rows changed in the shuffle")
-    print(json.dumps({"seconds": seconds}))
+    drop_shuffles(spark)
+    return seconds
+
+
+def main() -> None:
+    spark = SparkSession.builder.getOrCreate()
+    spark.sparkContext.setLogLevel("WARN")
+    for line in sys.stdin:
+        print(time_job(spark, *map(int, line.split())), flush=True)
     spark.stop()
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()
