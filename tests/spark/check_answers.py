@@ -48,7 +48,7 @@ def test_answers_equal_stock(session, stock_answers, mount, variant):
 
 
 @pytest.mark.parametrize("settings", [{}, KRYO], ids=["java", "kryo"])
-def test_metrics_equal_stock(session, mount, settings):
+def test_metrics_and_reused_objects_equal_stock(session, mount, settings):
     """Without compression even the bytes are the same."""
     names = ["shuffleWriteBytes", "shuffleWriteRecords", "shuffleLocalBytesRead"]
     names += ["shuffleReadRecords", "shuffleLocalBlocksFetched", "shuffleRemoteBlocksFetched"]
@@ -58,9 +58,10 @@ def test_metrics_equal_stock(session, mount, settings):
             jobs = jvm_jobs(spark)
             jobs.answer(jobs.spread(jobs.items(spark._jsc, 5, 2000), 7))
             sql_answers(spark)
+            reused = jobs.answerWithReuse(spark._jsc)
             ran = stages(spark)
         assert total(ran, "shuffleWriteTime") > 0
-        return sorted([stage[name] for name in names] for stage in ran)
+        return reused, sorted([stage[name] for name in names] for stage in ran)
 
     assert measure(on_shufflefs(mount.path)) == measure({})
 

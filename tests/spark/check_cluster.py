@@ -18,7 +18,7 @@ from sparklab.cluster import HUB_ADDRESS, MASTER_URL, WORKER_MOUNT, start_cluste
 from sparklab.home import on_shufflefs
 
 CORES = 2
-PATIENCE = 600
+PATIENCE = 180
 CLUSTER = on_shufflefs(WORKER_MOUNT) | {
     "spark.master": MASTER_URL,
     "spark.driver.host": HUB_ADDRESS,
@@ -149,7 +149,7 @@ def test_both_speculative_attempts_commit_and_one_is_read(on_cluster, hosts, tmp
         jobs = jvm_jobs(spark)
         items = jobs.items(spark._jsc, 12, 500)
         with Gate(tmp_path) as gate:
-            shuffled = jobs.spread(gate.hold(spark, items, 11, 499), 8)
+            shuffled = jobs.spread(gate.hold(spark, jobs.unkillable(items), 11, 0), 8)
             jobs.runMaps(shuffled)
         eventually(lambda: committed() > 12, "the straggler's commit", PATIENCE)
         assert jobs.answer(shuffled) == jobs.answer(items)

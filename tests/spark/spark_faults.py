@@ -17,7 +17,7 @@ class Gate:
         def reached():
             return len(list(self.path.parent.glob("gate-reached-*"))) >= count
 
-        eventually(reached, f"{count} tasks at the gate", 600)
+        eventually(reached, f"{count} tasks at the gate", 180)
 
     def __enter__(self):
         return self

@@ -1,4 +1,3 @@
-import com.google.common.util.concurrent.Uninterruptibles;
 import java.io.File;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -8,7 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.TreeMap;
-import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.spark.HashPartitioner;
@@ -39,7 +38,6 @@ public final class RddJobs {
         }
     }
 
-    /** Every map reuses one value if asked, which only a writer that serializes at once allows. */
     private static JavaPairRDD<Integer, Item> items(JavaSparkContext spark, int maps, int rows,
         int keys, int letters, boolean reuse) {
         List<Integer> numbers = IntStream.range(0, maps).boxed().collect(Collectors.toList());
@@ -61,6 +59,11 @@ public final class RddJobs {
         return items(spark, maps, rows, 1000, 20, false);
     }
 
+    /** What arrives depends on when the writer serializes the one value that each map reuses. */
+    public static String answerWithReuse(JavaSparkContext spark) {
+        return answer(spread(items(spark, 2, 50, 9, 5, true), 2));
+    }
+
     public static Map<String, String> answers(JavaSparkContext spark) {
         JavaPairRDD<Integer, Item> items = items(spark, 4, 3000);
         JavaPairRDD<Integer, Item> few = items(spark, 3, 300);
@@ -76,12 +79,20 @@ public final class RddJobs {
         answers.put("empty maps", answer(spread(items(spark, 2, 0), 2)));
         answers.put("records longer than a run",
             answer(spread(items(spark, 2, 3, 4, 700_000, false), 2)));
-        answers.put("reused objects", answer(spread(items(spark, 2, 50, 9, 5, true), 2)));
         return answers;
     }
 
     public static <V> JavaPairRDD<Integer, V> spread(JavaPairRDD<Integer, V> pairs, int parts) {
         return pairs.partitionBy(new HashPartitioner(parts));
+    }
+
+    /** Spark kills a task through its source, so one that has read it all runs to its end. */
+    public static <V> JavaPairRDD<Integer, V> unkillable(JavaPairRDD<Integer, V> pairs) {
+        return pairs.mapPartitionsToPair(rows -> {
+            List<Tuple2<Integer, V>> all = new ArrayList<>();
+            rows.forEachRemaining(all::add);
+            return all.iterator();
+        });
     }
 
     /** The first attempt at each task from `first` on waits, even if killed, for a file. */
@@ -103,7 +114,8 @@ public final class RddJobs {
                     if (waits && seen++ == rowsBefore) {
                         new File(gate + "-reached-" + task.taskAttemptId()).mkdir();
                         while (!new File(gate).exists()) {
-                            Uninterruptibles.sleepUninterruptibly(20, TimeUnit.MILLISECONDS);
+                            LockSupport.parkNanos(20_000_000);
+                            Thread.interrupted();
                         }
                     }
                     return rows.next();
