@@ -16,7 +16,11 @@ STEPS_A_SEED = 5000
 
 def run_seed(run):
     arguments, seed, count = run
-    return check(SCENARIOS[arguments.scenario], seed, count, not arguments.no_shrink)
+    try:
+        return check(SCENARIOS[arguments.scenario], seed, count, not arguments.no_shrink)
+    except AssertionError as failure:
+        print(failure, flush=True)
+        return None
 
 
 def main():
@@ -33,14 +37,15 @@ def main():
         (arguments, seed, min(STEPS_A_SEED, arguments.operations - start))
         for seed, start in enumerate(starts, arguments.seed)
     ]
-    tally = collections.Counter()
+    tally, failed = collections.Counter(), []
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        try:
-            for seed, outcomes in enumerate(pool.map(run_seed, runs), arguments.seed):
-                tally += outcomes
-                print(f"seed {seed}: {tally.total()} of {arguments.operations}", flush=True)
-        except AssertionError as failure:
-            sys.exit(str(failure))
+        for seed, outcomes in enumerate(pool.map(run_seed, runs), arguments.seed):
+            if outcomes is None:
+                failed.append(seed)
+            tally.update(outcomes)
+            print(f"seed {seed}: {tally.total()} of {arguments.operations}", flush=True)
+    if failed:
+        sys.exit(f"FAILED: seeds {failed}")
     for operation in sorted({operation for operation, _ in tally}):
         counts = [f"{n} {result}" for (name, result), n in tally.most_common() if name == operation]
         print(f"{operation:18}{', '.join(counts)}")

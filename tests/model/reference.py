@@ -94,12 +94,10 @@ def scattering_of(files):
     return [] if runs == sorted(runs, key=lambda run: run[0]) else runs
 
 
-def wrong_checksum(files, blocks):
-    lines = [line.replace(":", " ").split() for line in files[".checksums"].decode().splitlines()]
-    return any(
-        getattr(zlib, algorithm)(blocks.get(int(partition), b"")) != int(value, 16)
-        for partition, algorithm, value in lines
-    )
+def checksums_of(files):
+    """Each line of .checksums as (partition, function, value)."""
+    lines = map(str.split, files.get(".checksums", b"").decode().replace(":", " ").splitlines())
+    return [(int(p), getattr(zlib, algorithm), int(value, 16)) for p, algorithm, value in lines]
 
 
 @dataclasses.dataclass
@@ -135,12 +133,14 @@ class Shuffle:
         except Refused:
             raise Refused(EINVAL, ERANGE) from None
         header = attempt.files.get(".header", b"")
+        checksums = checksums_of(attempt.files)
+        highest = max([0, *blocks, *(partition for partition, *_ in checksums)])
         faults = {
             EINVAL: len(extensions | self.extensions_in_use()) > 1
             or len({header, self.header} - {b""}) > 1,
             ERANGE: number >= self.settings.get("maps", number + 1)
-            or (partitions and max(blocks, default=0) >= partitions),
-            EBADMSG: ".checksums" in attempt.files and wrong_checksum(attempt.files, blocks),
+            or (partitions and highest >= partitions),
+            EBADMSG: any(compute(blocks.get(p, b"")) != value for p, compute, value in checksums),
         }
         if any(faults.values()):
             raise Refused(*(code for code, applies in faults.items() if applies))

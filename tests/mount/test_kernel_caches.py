@@ -206,4 +206,4 @@ def test_a_folders_time_moves_when_its_listing_changes(mount):
     ]:
         os.utime(folder, (1000, 1000))
         change()
-        eventually(lambda folder=folder: folder.stat().st_mtime > 1000, "a later time")
+        eventually(lambda folder=folder: folder.stat().st_mtime > 1000, f"a later time on {folder}")
