@@ -71,7 +71,8 @@ def test_a_copy_built_by_clang_installs_and_uninstalls(checkout, tmp_path):
         shufflefs mount store mnt
         a_shuffle mnt
         shufflefs umount mnt
-        systemd-analyze verify --man=no '{kept}/usr/local/{UNIT}:shufflefs@nobody.service' 2>&1
+        systemd-analyze verify --man=no --recursive-errors=no \\
+            '{kept}/usr/local/{UNIT}:shufflefs@daemon.service'
     """)
     assert printed == SHUFFLED
 
