@@ -194,12 +194,11 @@ def test_a_reducer_inside_a_released_shuffle_gets_errors_and_not_empty_data(moun
                     os.open(name, os.O_RDONLY, dir_fd=inside)
 
 
-def test_a_folders_time_moves_when_its_listing_changes(mount):
+def test_a_shuffles_or_applications_time_moves_when_its_listing_changes(mount):
     shuffle = mount.shuffle()
-    first, second = attempt(shuffle, 0), attempt(shuffle, 1)
+    private = attempt(shuffle, 0)
     for folder, change in [
-        (second, lambda: create(second / "0")),
-        (shuffle, lambda: create(first / ".commit")),
+        (shuffle, lambda: create(private / ".commit")),
         (shuffle, lambda: create(shuffle / "0/.release")),
         (shuffle.parent, lambda: mount.shuffle("t")),
         (shuffle.parent, lambda: create(shuffle / ".release")),
