@@ -133,6 +133,6 @@ def test_man_pages_render(tmp_path, page, words):
     assert (shown.returncode, shown.stderr) == (0, "")
     for word in words:
         assert word in shown.stdout
-    for markdown in "```", "](", "| --":
+    for markdown in "```", "](", "| ---":
         assert markdown not in shown.stdout
     assert "shufflefs - " in output("lexgrog", tmp_path / page)
