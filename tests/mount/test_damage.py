@@ -14,7 +14,7 @@ import pytest
 from crash.disk import read_image
 from crash.scratch import assert_sound, fsck, key_option
 from harness import SHUFFLEFS, commit, create, refused, run
-from load.effort import SEED, sized
+from load.effort import SEED, capped, sized
 
 MAPS, PARTITIONS = 3, 3
 
@@ -142,6 +142,30 @@ def test_damage_under_a_running_daemon_is_seen(mount):
     assert (shuffle / "1" / "0").read_bytes() == block(1, 0)
     os.truncate(data_file, data_file.stat().st_size // 2)
     assert (1, 2) in unreadable(shuffle)
+
+
+def test_an_unreadable_unsynced_map_does_not_stop_the_mount(mount):
+    shuffle = mount.shuffle(durability="process")
+    commit(shuffle, 0, blocks(0))
+    (data_file,) = mount.data_files()
+    commit(shuffle, 1, blocks(1))
+    mount.kill()
+    data_file.unlink()
+    data_file.mkdir()
+    mount.start()
+    assert (shuffle / "1" / "0").read_bytes() == block(1, 0)
+    with refused(errno.EIO, errno.ENOENT):
+        (shuffle / "0" / "0").read_bytes()
+
+
+def test_a_wide_map_without_its_data_file_is_listed_cheaply(mounts):
+    mount, count = mounts(**capped(CPU=10)), 20_000
+    index = "".join(f"{partition} 1\n" for partition in range(count)).encode()
+    commit(shuffle := mount.shuffle(), 0, {".data": bytes(count), ".index": index})
+    mount.stop()
+    mount.data_files()[0].unlink()
+    mount.start()
+    assert sum(entry.stat().st_size for entry in os.scandir(shuffle / "0")) == count
 
 
 def change_database(path, statement):

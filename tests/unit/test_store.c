@@ -19,9 +19,18 @@ TEST(checksums_give_their_standard_values)
     assert_int_equal(checksum_join_crc32(sum_of(CHECKSUM_CRC32, "1234", 4),
                                          sum_of(CHECKSUM_CRC32, "56789", 5), 5),
                      0xcbf43926);
-    static const char zeros[70001];
-    assert_int_equal(checksum_add_zeros(CHECKSUM_CRC32, 0, sizeof zeros),
-                     sum_of(CHECKSUM_CRC32, zeros, sizeof zeros));
+}
+
+TEST(a_checksum_skips_over_zeros_as_if_it_read_them)
+{
+    static const char zeros[200000];
+    const size_t sizes[] = {0, 1, 4096, 65521, sizeof zeros};
+    for (int algorithm = 0; algorithm < CHECKSUM_COUNT; algorithm++) {
+        uint32_t sum = sum_of(algorithm, "123456789", 9);
+        for (size_t i = 0; i < COUNT_OF(sizes); i++)
+            assert_int_equal(checksum_add_zeros(algorithm, sum, sizes[i]),
+                             checksum_update(algorithm, sum, zeros, sizes[i]));
+    }
 }
 
 TEST(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place)
@@ -172,6 +181,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(checksums_give_their_standard_values),
+        cmocka_unit_test(a_checksum_skips_over_zeros_as_if_it_read_them),
         cmocka_unit_test(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place),
         cmocka_unit_test(a_log_reads_back_what_was_appended_before_and_after_the_seal),
         cmocka_unit_test(no_byte_of_a_data_file_can_change_unnoticed),
