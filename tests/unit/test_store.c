@@ -104,7 +104,7 @@ static void check_round_trip(struct log *log)
         }
         assert_reads(log, &expected);
     }
-    assert_int_equal(log_seal(log), 0);
+    assert_int_equal(log_finish(log) ?: log_seal(log), 0);
     for (int step = 0; step < 30; step++)
         assert_reads(log, &expected);
     assert_int_equal(log_read(log, expected.size, 1, &(char){0}), -EIO);
@@ -119,7 +119,7 @@ static void check_every_byte_is_guarded(struct log *log)
 {
     char bytes[300];
     random_fill(bytes, sizeof bytes);
-    assert_int_equal(log_append(log, bytes, sizeof bytes) ?: log_seal(log), 0);
+    assert_int_equal(log_append(log, bytes, sizeof bytes) ?: log_finish(log) ?: log_seal(log), 0);
     int file = data_file_pin(log->disk, &log->file, true);
     uint64_t sound_size;
     for (off_t at = 0; at < (off_t)log_footprint(log); at++) {
@@ -147,7 +147,7 @@ TEST(more_logs_than_descriptors_can_be_in_use)
     disk->open_limit = 2;
     for (size_t i = 0; i < COUNT_OF(logs); i++) {
         logs[i] = log_new(disk, disk_store_new_id(disk), COMPRESSION_NONE);
-        assert_int_equal(log_append(logs[i], &i, sizeof i) ?: log_seal(logs[i]), 0);
+        assert_int_equal(log_append(logs[i], &i, sizeof i) ?: log_finish(logs[i]) ?: log_seal(logs[i]), 0);
     }
     for (size_t i = 0, found = 0; i < COUNT_OF(logs); i++) {
         assert_int_equal(log_sync(logs[i]) ?: log_read(logs[i], 0, sizeof found, &found), 0);
