@@ -117,7 +117,7 @@ class Expected:
 
     def _store(self, at, key, name, change):
         attempt = self._open_attempt(at, key)
-        if not key[1] and attempt.files.get(name):
+        if not key[1] and name != ".state" and attempt.files.get(name):
             attempt.failure = ECANCELED
             raise Refused(EEXIST)
         attempt.files[name] = change(attempt.files.get(name, b""))

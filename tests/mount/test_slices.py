@@ -144,9 +144,9 @@ def test_rollback_gives_back_the_space_of_the_slice(mount):
 def test_rollback_revives_an_attempt_written_in_place(mount):
     folder = mount.shuffle() / "0"
     folder.mkdir()
-    shell("echo a > 0; touch .checkpoint; echo unfinished > 1", folder)
+    shell("echo a > 0; echo 0 > .state; echo 1 > .state; touch .checkpoint; echo x > 1", folder)
     mount.restart(kill=True)
-    shell("touch .rollback; echo b > 1; touch .commit", folder)
+    shell("touch .rollback; echo b > $(cat .state); touch .commit", folder)
     assert contents(folder) == {"0": b"a\n", "1": b"b\n"}
 
 
