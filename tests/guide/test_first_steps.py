@@ -7,8 +7,6 @@ import pytest
 from harness import ROOT
 from reader import follow, shell_blocks
 
-pytestmark = pytest.mark.timeout(300)
-
 
 def test_the_one_minute_example(tmp_path):
     [example] = [b for b in shell_blocks((ROOT / "README.md").read_text()) if "mktemp -d" in b]

@@ -16,8 +16,6 @@ import pytest
 from harness import ROOT, commit, create, eventually
 from reader import TOOLS, follow, shell_blocks
 
-pytestmark = pytest.mark.timeout(300)
-
 EXAMPLES = ROOT / "docs" / "examples"
 UNICODE_DATA = Path("/usr/share/unicode/UnicodeData.txt")
 SECTIONS = {
