@@ -1,6 +1,8 @@
 """One Spark repartition on shufflefs, beside stock Spark on the same disk. See docs/spark.md."""
 
+import shlex
 import subprocess
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -58,10 +60,15 @@ class Repartition:
             "spark.scheduler.minRegisteredResourcesRatio": "1",
             "spark.cores.max": "2",
         }
+        # spark-submit would not pass on the input, so the script starts its own JVM.
+        environment = self.spark.environment(HUB_ADDRESS if self.workers else "127.0.0.1") | {
+            "PYTHONPATH": ":".join(self.spark.python_path),
+            "PYSPARK_SUBMIT_ARGS": shlex.join(self.spark.submit(settings, "pyspark-shell")[1:]),
+        }
         with (bench.scratch / f"{side}.log").open("w") as log:
             application = subprocess.Popen(
-                [*self.enter, *self.spark.submit(settings, JOB)],
-                env=self.spark.environment(HUB_ADDRESS if self.workers else "127.0.0.1"),
+                [*self.enter, sys.executable, JOB],
+                env=environment,
                 cwd=bench.scratch,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

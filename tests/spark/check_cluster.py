@@ -38,7 +38,7 @@ class Host:
 
     def executor_pids(self):
         configs = self.mount.path.glob("*/.executors/*/.config")
-        pids = [re.search(r"spark.process=.*/(\d+)", file.read_text())[1] for file in configs]
+        pids = re.findall(r"spark.process=.*/(\d+)", "".join(map(Path.read_text, configs)))
         return [int(pid) for pid in pids if Path("/proc", pid).exists()]
 
     def kill_executor(self):
@@ -215,9 +215,9 @@ def test_workers_without_a_mount_stop_the_job_and_say_so(session, hosts, tmp_pat
 
 def test_ttl_covers_a_driver_that_dies_with_its_executors(installed, hosts, tmp_path):
     script = tmp_path / "wait.py"
-    script.write_text("import pyspark, sys\nspark = pyspark.SparkContext()\nsys.stdin.read()\n")
+    script.write_text("import pyspark, time\nspark = pyspark.SparkContext()\ntime.sleep(600)\n")
     command = installed.submit(CLUSTER | {"spark.shufflefs.ttl": "8s"}, script)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as driver:
+    with subprocess.Popen(command, process_group=0) as driver:
         try:
             eventually(lambda: all(host.executor_pids() for host in hosts), "executors", PATIENCE)
             hosts[0].worker.kill()

@@ -36,6 +36,7 @@ class Spark:
             "spark.driver.extraClassPath": str(self.jar),
             "spark.executor.extraClassPath": str(self.jar),
             "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
             **settings,
         }
         options = [f"--conf={key}={value}" for key, value in settings.items()]

@@ -1,4 +1,4 @@
-"""For spark-submit. Each input line `MAPS PARTITIONS BYTES SEED` runs a job and prints its time."""
+"""The timed job. Each input line `MAPS PARTITIONS BYTES SEED` runs it and prints its time."""
 
 import sys
 import time
