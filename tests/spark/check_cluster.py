@@ -137,7 +137,8 @@ def test_answers_equal_stock(stock_answers, on_cluster, hosts, settings, executo
         assert sorted(read) == sorted(added), "a host's blocks are local, whoever wrote them"
         assert sum(read) == maps["shuffleWriteBytes"]
 
-        shuffled.rdd().cleanShuffleDependencies(True)
+        shuffle_id = shuffled.rdd().dependencies().head().shuffleId()
+        spark._jsc.sc().shuffleDriverComponents().removeShuffle(shuffle_id, True)
         assert [status(host.mount.path)["bytes"] for host in hosts] == stored
 
 

@@ -47,7 +47,18 @@ def sql_answers(spark):
         assert rows
         assert feature in frame._jdf.queryExecution().executedPlan().toString()
         answers[name] = (len(rows), hash(tuple(rows if "order by" in query else sorted(rows))))
-    return answers
+    return answers | {"row sizes": row_sizes(spark)}
+
+
+def row_sizes(spark):
+    """Rows around the size of the writer's buffer, and the count of their bytes that plans use."""
+    spark.conf.set("spark.sql.adaptive.enabled", "false")
+    frame = spark.range(4040, 4120, 1, 2).selectExpr("repeat('x', int(id))").repartition(2)
+    lengths = sorted(len(text) for (text,) in frame.collect())
+    counted = frame._jdf.queryExecution().executedPlan().metrics().apply("dataSize").value()
+    spark.conf.unset("spark.sql.adaptive.enabled")
+    assert counted > sum(lengths)
+    return lengths, counted
 
 
 def python_answers(spark):

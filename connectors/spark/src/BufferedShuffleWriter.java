@@ -41,6 +41,7 @@ final class BufferedShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     private RunCompressor compressor;
     private PartitionBuffers buffers;
     private PartitionBuffers.Stream shared;
+    private RowWriter rows;
     private long[] lengths;
     private MapStatus status;
 
@@ -62,6 +63,9 @@ final class BufferedShuffleWriter<K, V> extends ShuffleWriter<K, V> {
         MapStatusBuilder summary = new MapStatusBuilder(dependency);
         buffers = new PartitionBuffers(task, partitioner.numPartitions(), this::writeRun);
         shared = buffers.new Stream(0);
+        if (joinable && dependency.serializer().getClass().getName().equals(RowWriter.SERIALIZER)) {
+            rows = new RowWriter(dependency.serializer());
+        }
         while (records.hasNext()) {
             Product2<K, V> record = records.next();
             Object key = record._1();
@@ -78,12 +82,16 @@ final class BufferedShuffleWriter<K, V> extends ShuffleWriter<K, V> {
         status = summary.build(SparkEnv.get().blockManager().shuffleServerId(), lengths, mapId);
     }
 
-    private void writeRecord(int partition, Object key, Object value) {
+    private void writeRecord(int partition, Object key, Object value) throws IOException {
+        shared.partition = partition;
+        if (rows != null) {
+            rows.write(value, shared);
+            return;
+        }
         int slot = joinable ? 0 : partition;
         if (streams[slot] == null) {
             streams[slot] = serializer.serializeStream(joinable ? shared : encoded(partition));
         }
-        shared.partition = partition;
         streams[slot].writeKey(key, ANY);
         streams[slot].writeValue(value, ANY);
         if (joinable) {

@@ -1,5 +1,6 @@
 """The timed job. Each input line `MAPS PARTITIONS BYTES SEED` runs it and prints its time."""
 
+import random
 import sys
 import time
 from typing import Any
@@ -13,7 +14,8 @@ DIGEST = "bit_xor(" + " ^ ".join(f"c{column}" for column in range(COLUMNS)) + ")
 
 
 def random_rows(spark: Any, maps: int, size: int, seed: int) -> Any:
-    columns = [f"xxhash64(id, {seed}, {column}) as c{column}" for column in range(COLUMNS)]
+    starts = random.Random(seed).sample(range(1 << 60), COLUMNS)
+    columns = [f"xxhash64(id + {start}) as c{column}" for column, start in enumerate(starts)]
     return spark.range(0, size // ROW_BYTES, 1, maps).selectExpr(*columns)
 
 
