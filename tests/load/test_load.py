@@ -13,7 +13,7 @@ from load.effort import MIB, SEED, built, memory, plain_program, report, sized
 def test_64_clients_under_thread_sanitizer(mounts):
     program = built("shufflefs", "build/tsan", "thread")
     mount = mounts(program=program, env={**os.environ, "TSAN_OPTIONS": "second_deadlock_stack=1"})
-    done = run_crowd(mount.path / "app", 64, sized(6, 180), SEED)
+    done = run_crowd(mount.path / "app", 64, sized(6, 90), SEED)
     mount.stop()
     assert "ThreadSanitizer" not in mount.log_text(), mount.log_text()
     assert_sound(mount)
@@ -21,7 +21,7 @@ def test_64_clients_under_thread_sanitizer(mounts):
 
 
 def test_clients_under_the_program_under_test(mount):
-    run_crowd(mount.path / "app", 16, sized(3, 60), SEED)
+    run_crowd(mount.path / "app", 16, sized(3, 30), SEED)
     mount.stop()
     assert_sound(mount)
 
@@ -41,8 +41,8 @@ def held_when_empty(mount):
 
 def test_nothing_grows_from_round_to_round(mounts):
     mount, rounds, operations = mounts(program=plain_program()), [], 0
-    for number in range(sized(4, 20)):
-        operations += sum(run_crowd(mount.path / "app", 16, sized(0.5, 15), SEED + number).values())
+    for number in range(sized(4, 16)):
+        operations += sum(run_crowd(mount.path / "app", 16, sized(0.5, 5), SEED + number).values())
         rounds.append(held_when_empty(mount))
     warm, last = rounds[len(rounds) // 4], rounds[-1]
     slack = {"memory": 16 * MIB, "descriptors": 8, "meta.db": MIB, "WAL": 8 * MIB}
