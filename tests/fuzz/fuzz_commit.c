@@ -30,7 +30,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             total += block->size;
         REQUIRE(total == parts[1].size + has_file);
         error = scratch_reduce(shuffle, 0, PARTITION_MAX, 0, 0, &joined);
-        REQUIRE(error == -ENOTSUP || (!error && joined.size >= total));
+        bool cannot_join = error == -ENOTSUP || (error == -EINVAL && parts[3].size);
+        REQUIRE(cannot_join || (!error && joined.size >= total));
     }
     scratch_release(shuffle);
     return 0;

@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (name_is_partition(name, &number, &suffix)) {
         REQUIRE(number == expected && suffix == rest && strlen(suffix) <= EXTENSION_LENGTH_MAX);
         bool can_have_header = format_check_header(suffix, data, size) == 0;
-        REQUIRE(!can_have_header || format_of(suffix) != FORMAT_UNJOINABLE);
+        enum format format = format_of(suffix);
+        REQUIRE(can_have_header || (format != FORMAT_BYTES && format != FORMAT_LINES));
     }
     check_view(name);
     return 0;
