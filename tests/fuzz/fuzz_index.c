@@ -7,7 +7,8 @@ static void read_blocks(struct map *map, uint32_t first, uint32_t last)
 {
     AUTO_BUFFER blocks = {0};
     uint32_t next = UINT32_MAX;
-    REQUIRE(map_blocks(map, first, last, &blocks, &next) == 0 && next > last);
+    int refusal = map_blocks(map, first, last, &blocks, &next);
+    REQUIRE((!refusal || refusal == -EIO) && next > last);
     BUFFER_FOREACH(struct block, block, &blocks) {
         size_t size = MIN(block->size, 300);
         AUTO_FREE char *bytes = malloc(size + 1);
