@@ -174,7 +174,8 @@ static int replay_file(struct replay *replay, struct blob *rest)
     extents_truncate(&file->extents, record.shrunk_to);
     int error = 0;
     for (struct extent_record saved; !error && record.extent_count-- > 0;)
-        error = take(rest, &saved, sizeof saved)
+        error = take(rest, &saved, sizeof saved) && saved.size && saved.size <= FILE_SIZE_MAX &&
+                        saved.offset <= FILE_SIZE_MAX - saved.size
                     ? extents_put(&file->extents, &(struct extent){.offset = saved.offset,
                                                                    .size = saved.size,
                                                                    .at = saved.at})
@@ -211,6 +212,8 @@ static int replay_slices(struct attempt *attempt)
         meta_each_slice(attempt->object.catalog->meta, attempt->row, replay_slice, &replay);
     int error = MIN(result, 0);
     BUFFER_FOREACH(struct file *, file, &replay.files) {
+        if (*file && !error && file_named(attempt, (*file)->object.name))
+            error = damaged_record();
         if (*file && !error)
             file_link(*file);
         else
