@@ -25,6 +25,10 @@ void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int erro
 
 /* Answers the kernel's first request, which settles what both sides can do. */
 int wire_handshake(struct session *session);
+enum request_cost { REQUEST_QUICK, REQUEST_COPIES, REQUEST_WAITS };
+
+/* A guess, from a request as it was read from the device. */
+enum request_cost wire_cost(const void *request);
 /* Has libfuse call the handler for a request as it was read from the device. */
 void wire_answer(struct session *session, void *request, size_t size);
 

@@ -1,13 +1,19 @@
-/* The two places where we must see the bytes that pass between libfuse and the kernel. */
+/* The bytes that pass between libfuse and the kernel, where we must see them. */
 #include <fcntl.h>
 #include <linux/fuse.h>
 
+#include "fs/base/clock.h"
 #include "fs/base/error.h"
+#include "fs/base/metrics.h"
 #include "fs/fuse/session.h"
 #include <unistd.h>
 
 /* FUSE_DIRECT_IO_ALLOW_MMAP, in the second word of flags. */
-enum { MAPS_DIRECT_FILES = 1 << (36 - 32), FIRST_REQUEST_MAX = 64 * 1024 };
+enum {
+    MAPS_DIRECT_FILES = 1 << (36 - 32),
+    FIRST_REQUEST_MAX = 64 * 1024,
+    LONG_TRANSFER = 32 * 1024
+};
 
 static _Thread_local const struct fuse_in_header *current_request;
 
@@ -51,12 +57,67 @@ static ssize_t send_reply(int device, struct iovec *parts, int count, void *sess
     return writev(device, parts, count);
 }
 
+static void name_operations(void)
+{
+    static const char *const names[OPERATION_LIMIT] = {[0] = "other",
+                                                       [FUSE_LOOKUP] = "lookup",
+                                                       [FUSE_FORGET] = "forget",
+                                                       [FUSE_GETATTR] = "getattr",
+                                                       [FUSE_SETATTR] = "setattr",
+                                                       [FUSE_MKDIR] = "mkdir",
+                                                       [FUSE_UNLINK] = "unlink",
+                                                       [FUSE_RMDIR] = "rmdir",
+                                                       [FUSE_RENAME] = "rename",
+                                                       [FUSE_OPEN] = "open",
+                                                       [FUSE_READ] = "read",
+                                                       [FUSE_WRITE] = "write",
+                                                       [FUSE_RELEASE] = "release",
+                                                       [FUSE_FSYNC] = "fsync",
+                                                       [FUSE_FLUSH] = "flush",
+                                                       [FUSE_OPENDIR] = "opendir",
+                                                       [FUSE_READDIR] = "readdir",
+                                                       [FUSE_RELEASEDIR] = "releasedir",
+                                                       [FUSE_CREATE] = "create",
+                                                       [FUSE_BATCH_FORGET] = "batch_forget",
+                                                       [FUSE_READDIRPLUS] = "readdirplus",
+                                                       [FUSE_RENAME2] = "rename2"};
+    for (int i = 0; i < OPERATION_LIMIT; i++)
+        metrics.operations[i].name = names[i];
+}
+
+enum request_cost wire_cost(const void *bytes)
+{
+    const struct fuse_in_header *request = bytes;
+    const void *body = request + 1;
+    switch (request->opcode) {
+    case FUSE_READ:
+        return ((const struct fuse_read_in *)body)->size >= LONG_TRANSFER ? REQUEST_COPIES
+                                                                          : REQUEST_QUICK;
+    case FUSE_WRITE:
+        return ((const struct fuse_write_in *)body)->size >= LONG_TRANSFER ? REQUEST_COPIES
+                                                                           : REQUEST_QUICK;
+    case FUSE_CREATE:
+        return tree_is_verb((const char *)body + sizeof(struct fuse_create_in)) ? REQUEST_WAITS
+                                                                                : REQUEST_QUICK;
+    case FUSE_RENAME:
+    case FUSE_RENAME2:
+        return REQUEST_WAITS;
+    default:
+        return REQUEST_QUICK;
+    }
+}
+
 void wire_answer(struct session *session, void *request, size_t size)
 {
+    uint32_t operation = ((struct fuse_in_header *)request)->opcode;
+    if (operation >= OPERATION_LIMIT || !metrics.operations[operation].name)
+        operation = 0;
+    int64_t start = clock_now();
     error_clear();
     current_request = request;
     fuse_session_process_buf(session->fuse, &(struct fuse_buf){.mem = request, .size = size});
     current_request = NULL;
+    metrics_observe(&metrics.operations[operation].time, clock_now() - start);
 }
 
 static ssize_t receive_request(int device, void *into, size_t size, void *session)
@@ -75,6 +136,7 @@ int wire_handshake(struct session *session)
     ssize_t size = TEMP_FAILURE_RETRY(read(device, request, FIRST_REQUEST_MAX));
     if (size < 0)
         return system_error("read the kernel's first request");
+    name_operations();
     wire_answer(session, request, size);
     return fuse_session_exited(session->fuse)
                ? refuse(EPROTO, "the kernel's FUSE and libfuse cannot agree; see the log")

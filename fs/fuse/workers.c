@@ -1,43 +1,64 @@
-/* The worker threads. A few regular ones, which stay warm, do nearly all the work. Requests can
- * block (on a sync, or for a close that is on its way), so when no thread is left reading, a spare
- * one is called. */
+/* The worker threads.
+ *
+ * Waking a thread on an idle core costs several times what a small request does. So a thread that
+ * has answered one keeps asking the device for a moment, yielding its core in between, and only the
+ * last to give up sleeps on the device. The others park.
+ *
+ * When none is left listening, a parked thread is called if the request will wait for the disk, or
+ * if a core is free and there is work for it: a large copy, or a second program. Any request may
+ * block unforeseen, so a watchman calls one too when none has been listening for a while. */
+#include <errno.h>
+#include <fcntl.h>
 #include <linux/fuse.h>
+#include <poll.h>
+#include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
-#include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/error.h"
-#include "fs/base/metrics.h"
 #include "fs/fuse/session.h"
 
 enum {
     THREADS_MAX = 96,
-    REGULARS_MAX = 16,
+    CORES_MAX = 16,
     STACK_SIZE = 1 << 20,
-    INTERRUPT = SIGUSR1,
-    /* The kernel walks the page tables for every page that it copies, so a regular's buffer is one
-     * huge page. A request and a reply share it: only one of them is ever large. */
+    /* The kernel walks the page tables for every page that it copies, so the busiest threads'
+     * buffers are one huge page each. A request and a reply share it: only one is ever large. */
     BUFFER_SIZE = 2 << 20,
     REPLY_OFFSET = 16 * 1024,
     REQUEST_OFFSET = 4096 - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in),
 };
 
+#define POLL_TIME (NANOSECONDS / 20000)
+#define WATCH_TIME (NANOSECONDS / 500)
+/* A yield this long went to a program that wants the core to itself. A sleeper is woken ahead of
+ * such a program, so polling stops for a while. */
+#define LONG_YIELD (NANOSECONDS / 1000)
+#define POLL_PAUSE (NANOSECONDS / 10)
+
 struct worker {
     struct workers *all;
     pthread_t thread;
     char *buffer;
+    sem_t called;
+    bool is_parked; /* protected by the lock */
 };
 
 struct workers {
     struct session *session;
-    int device, regulars;
-    _Atomic bool stopping;
-    _Atomic int readers;  /* threads that are reading the device, or have been told to */
+    int device, stop_event, cores;
+    _Atomic bool stopping, is_watched;
+    _Atomic int listeners; /* threads that are asking the device, or have been called to */
+    _Atomic int awake;     /* threads that are not parked */
+    _Atomic uint32_t last_client;
+    _Atomic int64_t polls_from, last_heard;
+    pthread_t watchman;
+    sem_t watch;
     pthread_mutex_t lock; /* protects the rest */
-    pthread_cond_t called;
-    int parked, calls, count;
+    int count;
     struct worker each[THREADS_MAX];
 };
 
@@ -48,129 +69,163 @@ char *worker_buffer(void)
     return reply_buffer;
 }
 
-static void name_operations(void)
+static bool is_regular(const struct worker *worker)
 {
-    static const char *const names[OPERATION_LIMIT] = {[0] = "other",
-                                                       [FUSE_LOOKUP] = "lookup",
-                                                       [FUSE_FORGET] = "forget",
-                                                       [FUSE_GETATTR] = "getattr",
-                                                       [FUSE_SETATTR] = "setattr",
-                                                       [FUSE_MKDIR] = "mkdir",
-                                                       [FUSE_UNLINK] = "unlink",
-                                                       [FUSE_RMDIR] = "rmdir",
-                                                       [FUSE_RENAME] = "rename",
-                                                       [FUSE_OPEN] = "open",
-                                                       [FUSE_READ] = "read",
-                                                       [FUSE_WRITE] = "write",
-                                                       [FUSE_RELEASE] = "release",
-                                                       [FUSE_FSYNC] = "fsync",
-                                                       [FUSE_FLUSH] = "flush",
-                                                       [FUSE_OPENDIR] = "opendir",
-                                                       [FUSE_READDIR] = "readdir",
-                                                       [FUSE_RELEASEDIR] = "releasedir",
-                                                       [FUSE_CREATE] = "create",
-                                                       [FUSE_BATCH_FORGET] = "batch_forget",
-                                                       [FUSE_READDIRPLUS] = "readdirplus",
-                                                       [FUSE_RENAME2] = "rename2"};
-    for (int i = 0; i < OPERATION_LIMIT; i++)
-        metrics.operations[i].name = names[i];
-}
-
-static void answer(struct session *session, struct fuse_in_header *request, size_t size)
-{
-    uint32_t operation = request->opcode;
-    if (operation >= OPERATION_LIMIT || !metrics.operations[operation].name)
-        operation = 0;
-    int64_t start = clock_now();
-    wire_answer(session, request, size);
-    metrics_observe(&metrics.operations[operation].time, clock_now() - start);
+    return worker - worker->all->each < worker->all->cores + 2;
 }
 
 static void *work(void *context);
 
-/* The lock is held. */
-static bool start_worker(struct workers *workers)
+static bool start_thread(pthread_t *thread, void *(*run)(void *context), void *context)
 {
-    struct worker *worker = &workers->each[workers->count];
-    *worker = (struct worker){.all = workers, .buffer = aligned_alloc(BUFFER_SIZE, BUFFER_SIZE)};
-    if (!worker->buffer)
-        return false;
-    madvise(worker->buffer, BUFFER_SIZE,
-            workers->count < workers->regulars ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    workers->readers++;
-    bool started = !pthread_create(&worker->thread, &attributes, work, worker);
+    bool started = !pthread_create(thread, &attributes, run, context);
     pthread_attr_destroy(&attributes);
+    return started;
+}
+
+/* The lock is held. It starts parked. */
+static bool add_worker(struct workers *workers)
+{
+    struct worker *worker = &workers->each[workers->count];
+    *worker = (struct worker){
+        .all = workers, .buffer = aligned_alloc(BUFFER_SIZE, BUFFER_SIZE), .is_parked = true};
+    if (!worker->buffer)
+        return false;
+    madvise(worker->buffer, BUFFER_SIZE, is_regular(worker) ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    sem_init(&worker->called, 0, 0);
+    bool started = start_thread(&worker->thread, work, worker);
     workers->count += started;
-    workers->readers -= !started;
     if (!started)
         free(worker->buffer);
     return started;
 }
 
-static bool add_reader(struct workers *workers)
+/* The first that is parked, so that the same few stay warm. */
+static bool call_worker(struct workers *workers)
 {
     HOLD(&workers->lock);
-    if (workers->stopping)
+    int i = 0;
+    while (i < workers->count && !workers->each[i].is_parked)
+        i++;
+    if (workers->stopping || i == THREADS_MAX || (i == workers->count && !add_worker(workers)))
         return false;
-    if (!workers->parked)
-        return workers->count < THREADS_MAX && start_worker(workers);
-    workers->readers++;
-    workers->parked--;
-    workers->calls++;
-    pthread_cond_signal(&workers->called);
+    workers->each[i].is_parked = false;
+    workers->listeners++;
+    workers->awake++;
+    sem_post(&workers->each[i].called);
     return true;
 }
 
-static void park(struct worker *worker, bool was_large)
+static void park(struct worker *worker)
 {
-    struct workers *workers = worker->all;
-    if (was_large)
-        madvise(worker->buffer, BUFFER_SIZE, MADV_DONTNEED);
-    HOLD(&workers->lock);
-    workers->parked++;
-    while (!workers->calls && !workers->stopping)
-        pthread_cond_wait(&workers->called, &workers->lock);
-    workers->calls -= workers->calls > 0;
+    if (!is_regular(worker))
+        madvise(worker->buffer + REPLY_OFFSET, BUFFER_SIZE - REPLY_OFFSET, MADV_DONTNEED);
+    HOLD(&worker->all->lock);
+    worker->is_parked = true;
+    worker->all->awake--;
+}
+
+/* The last listener may not leave. */
+static bool stop_listening(struct workers *workers)
+{
+    for (int listeners = workers->listeners; listeners > 1;)
+        if (atomic_compare_exchange_weak(&workers->listeners, &listeners, listeners - 1))
+            return true;
+    return false;
+}
+
+/* Returns the size of the next request, or 0 if this thread is not needed. */
+static size_t listen_for_request(struct workers *workers, void *into)
+{
+    int64_t start = clock_now(), now = start;
+    bool was_kept_waiting = false;
+    while (!workers->stopping) {
+        ssize_t size = read(workers->device, into, BUFFER_SIZE - REQUEST_OFFSET);
+        if (size >= (ssize_t)sizeof(struct fuse_in_header)) {
+            if (was_kept_waiting)
+                workers->polls_from = now + POLL_PAUSE;
+            return size;
+        }
+        /* ENOENT: the request was interrupted before we had it. */
+        if (size >= 0 || (errno != EAGAIN && errno != EINTR && errno != ENOENT)) {
+            workers->session->is_disconnected = true;
+            kill(getpid(), SIGTERM);
+            return 0;
+        }
+        was_kept_waiting = false;
+        if (now - start < POLL_TIME && now >= workers->polls_from &&
+            workers->awake <= workers->cores) {
+            int64_t before = now;
+            sched_yield();
+            now = clock_now();
+            was_kept_waiting = now - before > LONG_YIELD;
+            continue;
+        }
+        if (stop_listening(workers))
+            return 0;
+        struct pollfd awaited[] = {{workers->device, POLLIN, 0}, {workers->stop_event, POLLIN, 0}};
+        poll(awaited, COUNT_OF(awaited), -1);
+    }
+    return 0;
+}
+
+static void serve(struct workers *workers, struct fuse_in_header *request, size_t size)
+{
+    bool is_new_client =
+        request->pid && atomic_exchange(&workers->last_client, request->pid) != request->pid;
+    workers->last_heard = clock_now();
+    if (--workers->listeners == 0) {
+        enum request_cost cost = wire_cost(request);
+        if (cost == REQUEST_WAITS ||
+            ((cost == REQUEST_COPIES || is_new_client) && workers->awake < workers->cores))
+            call_worker(workers);
+        if (!workers->is_watched && !atomic_exchange(&workers->is_watched, true))
+            sem_post(&workers->watch);
+    }
+    wire_answer(workers->session, request, size);
+    workers->listeners++;
 }
 
 static void *work(void *context)
 {
     struct worker *worker = context;
     struct workers *workers = worker->all;
-    struct session *session = workers->session;
-    bool is_spare = worker - workers->each >= workers->regulars, was_large = false;
+    struct fuse_in_header *request = (void *)(worker->buffer + REQUEST_OFFSET);
     reply_buffer = worker->buffer + REPLY_OFFSET;
-    while (!workers->stopping) {
-        struct fuse_in_header *request = (void *)(worker->buffer + REQUEST_OFFSET);
-        ssize_t size = read(workers->device, request, BUFFER_SIZE - REQUEST_OFFSET);
-        /* ENOENT: the request was interrupted before we had it. */
-        if (size < 0 && (errno == EINTR || errno == EAGAIN || errno == ENOENT))
-            continue;
-        if (size < (ssize_t)sizeof(struct fuse_in_header)) {
-            session->is_disconnected = true;
-            kill(getpid(), SIGTERM);
-            break;
-        }
-        was_large |= size > REPLY_OFFSET || request->opcode == FUSE_READ;
-        if (--workers->readers == 0)
-            add_reader(workers);
-        answer(session, request, size);
-        if (is_spare && workers->readers > 1) {
-            park(worker, was_large);
-            was_large = false;
-        } else {
-            workers->readers++;
-        }
+    while (!TEMP_FAILURE_RETRY(sem_wait(&worker->called)) && !workers->stopping) {
+        for (size_t size; (size = listen_for_request(workers, request));)
+            serve(workers, request, size);
+        park(worker);
     }
     return NULL;
 }
 
-static void ignore(int signal)
+/* It sleeps for good once the mount is idle. */
+static void *watch(void *context)
 {
-    (void)signal;
+    struct workers *workers = context;
+    while (!workers->stopping) {
+        usleep(WATCH_TIME / 1000);
+        if (clock_now() - workers->last_heard < WATCH_TIME)
+            continue;
+        workers->is_watched = false;
+        if (workers->listeners > 0) {
+            TEMP_FAILURE_RETRY(sem_wait(&workers->watch));
+            continue;
+        }
+        workers->is_watched = true;
+        call_worker(workers);
+    }
+    return NULL;
+}
+
+static void free_workers(struct workers *workers)
+{
+    cleanup_close(&workers->stop_event);
+    free(workers);
 }
 
 struct workers *workers_start(struct session *session)
@@ -178,16 +233,23 @@ struct workers *workers_start(struct session *session)
     struct workers *workers = malloc(sizeof *workers);
     if (!workers)
         return NULL;
+    cpu_set_t allowed;
+    int cores = sched_getaffinity(0, sizeof allowed, &allowed) ? CORES_MAX : CPU_COUNT(&allowed);
     *workers = (struct workers){.session = session,
                                 .device = fuse_session_fd(session->fuse),
-                                .regulars = MIN(sysconf(_SC_NPROCESSORS_ONLN) + 2, REGULARS_MAX),
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .called = PTHREAD_COND_INITIALIZER};
-    name_operations();
-    sigaction(INTERRUPT, &(struct sigaction){.sa_handler = ignore}, NULL);
-    if (add_reader(workers))
+                                .stop_event = eventfd(0, EFD_CLOEXEC),
+                                .cores = MIN(cores, CORES_MAX),
+                                .polls_from = cores > 1 ? 0 : NEVER,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&workers->watch, 0, 0);
+    if (workers->stop_event < 0 || fcntl(workers->device, F_SETFL, O_NONBLOCK) < 0 ||
+        !start_thread(&workers->watchman, watch, workers)) {
+        free_workers(workers);
+        return NULL;
+    }
+    if (call_worker(workers))
         return workers;
-    free(workers);
+    workers_stop(workers);
     return NULL;
 }
 
@@ -195,17 +257,14 @@ void workers_stop(struct workers *workers)
 {
     pthread_mutex_lock(&workers->lock);
     workers->stopping = true;
-    pthread_cond_broadcast(&workers->called);
     pthread_mutex_unlock(&workers->lock);
-    /* The signal ends a read of the device. It is repeated, since it may come just before one. */
-    for (int i = 0; i < workers->count; i++)
-        pthread_kill(workers->each[i].thread, INTERRUPT);
+    eventfd_write(workers->stop_event, 1);
+    sem_post(&workers->watch);
+    pthread_join(workers->watchman, NULL);
     for (int i = 0; i < workers->count; i++) {
-        while (pthread_tryjoin_np(workers->each[i].thread, NULL) == EBUSY) {
-            pthread_kill(workers->each[i].thread, INTERRUPT);
-            usleep(200);
-        }
+        sem_post(&workers->each[i].called);
+        pthread_join(workers->each[i].thread, NULL);
         free(workers->each[i].buffer);
     }
-    free(workers);
+    free_workers(workers);
 }

@@ -15,6 +15,8 @@ struct map {
 
     struct block *_Atomic salvaged; /* the index from meta.db, once its own could not be read */
 
+    _Atomic bool is_cold;
+
     /* Saved state: */
     struct buffer removed; /* uint32_t partitions, in order */
     _Atomic size_t removed_count;
@@ -40,6 +42,8 @@ void map_unuse(struct map *map);
  * its data is gone. If
  * `next` is not NULL, lowers it to the first partition after those. */
 int map_blocks(struct map *map, uint32_t first, uint32_t last, struct buffer *into, uint32_t *next);
+/* Has the disk start on the index of a map that has not been read since the mount. It is in use. */
+void map_prefetch_index(struct map *map);
 /* Returns 1 if the map wrote that partition, and 0 if not. */
 int map_block(struct map *map, uint32_t partition, struct block *block);
 /* Its blocks that have not been removed. */

@@ -128,6 +128,12 @@ int map_blocks(struct map *map, uint32_t first, uint32_t last, struct buffer *in
     return error ?: buffer_status(into);
 }
 
+void map_prefetch_index(struct map *map)
+{
+    if (map->is_cold && atomic_exchange(&map->is_cold, false))
+        log_prefetch_end(map->log, log_size(map->log) - map->row.index_at);
+}
+
 int map_block(struct map *map, uint32_t partition, struct block *block)
 {
     AUTO_BUFFER found = {0};

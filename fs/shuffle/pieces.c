@@ -80,6 +80,10 @@ static int gather_one(const struct roster *roster, uint32_t partition, uint32_t 
     if (window_cache_get(cache, key, (uint64_t)partition * WINDOW_SIZE, into))
         return 0;
     uint32_t first = partition - partition % span, last = MIN(first + span - 1, PARTITION_MAX);
+    /* All the maps at once, so that a cold disk has many reads to work on. */
+    for (size_t i = 0; i < roster->count; i++)
+        if (roster->members[i].is_used)
+            map_prefetch_index(roster->members[i].map);
     AUTO_BUFFER all = {0};
     int error = visit_maps(roster, first, last, &all, NULL);
     const struct piece *row = BUFFER_ITEMS(&all, struct piece);

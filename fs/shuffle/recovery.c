@@ -116,6 +116,7 @@ static int load_map(void *context, const void *found)
     if (!map)
         return out_of_memory();
     log_adopt_sealed(log, (struct log_mark){row->log_size, row->log_stored}, row->table_checksum);
+    map->is_cold = true;
     map_count_format(folder, row, 1);
     map_attach(map, slot);
     want_file(loading, row->log);

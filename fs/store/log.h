@@ -74,6 +74,8 @@ int log_trim(struct log *log, uint64_t stored);
 int log_read(struct log *log, uint64_t at, size_t size, void *into);
 /* The same, for bytes that will be wanted again. */
 int log_read_index(struct log *log, uint64_t at, size_t size, void *into);
+/* Has the disk start on the last `size` bytes of a sealed log, if few, and on its frame table. */
+void log_prefetch_end(struct log *log, uint64_t size);
 /* Reads it all from the file itself, and says how far it is sound. Gives -EUCLEAN if bytes are
  * wrong or missing, and other errors if they could not be read. */
 int log_verify(struct log *log, uint64_t *sound_size);

@@ -1,4 +1,5 @@
 /* Reading a log: no byte leaves here unverified. */
+#include <fcntl.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -12,6 +13,8 @@ enum {
     RAW_BATCH = 256, /* frames in one read */
     CODED_BATCH = 16,
     CURSOR_STEP = 256 * 1024,
+    UNCACHED_READ = 8 * 1024, /* from this size raw bytes are cheaper to read than to copy twice */
+    PREFETCH_MAX = 256 * 1024,
 };
 
 #define REMEDY "release the map and run it again"
@@ -187,7 +190,7 @@ static int read_range(struct log *log, uint64_t at, size_t size, char *bytes, en
                    size - in_file);
         return read_frames(log, at, in_file, bytes);
     }
-    if (!log->coded && size >= WINDOW_SIZE / 2)
+    if (!log->coded && size >= UNCACHED_READ)
         return read_frames(log, at, size, bytes);
     /* Windows that are wanted whole are not worth keeping; their ragged ends are. */
     size_t head = MIN(size, roundup(at, WINDOW_SIZE) - at);
@@ -211,6 +214,16 @@ int log_read(struct log *log, uint64_t at, size_t size, void *into)
 int log_read_index(struct log *log, uint64_t at, size_t size, void *into)
 {
     return as_reader_sees(read_range(log, at, size, into, READ_AGAIN));
+}
+
+void log_prefetch_end(struct log *log, uint64_t size)
+{
+    int descriptor = size && size < PREFETCH_MAX ? data_file_pin(log->disk, &log->file, false) : -1;
+    if (descriptor < 0)
+        return;
+    uint64_t start = log->written.stored - MIN(log->written.stored, size + WINDOW_SIZE);
+    posix_fadvise(descriptor, start, PREFETCH_MAX, POSIX_FADV_WILLNEED);
+    data_file_unpin(log->disk, &log->file);
 }
 
 static int verify_table(struct log *log, char *scratch)

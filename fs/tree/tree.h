@@ -46,6 +46,7 @@ int tree_space(struct tree *tree, struct statvfs *space);
 
 int tree_mkdir(struct tree *tree, const struct caller *caller, node_id parent, const char *name,
                mode_t mode, struct entry *entry);
+bool tree_is_verb(const char *name);
 /* Creating a verb acts on `parent`, whose cached attributes are then out of date. */
 int tree_create(struct tree *tree, const struct caller *caller, node_id parent, const char *name,
                 mode_t mode, int flags, struct entry *entry, struct handle **handle);

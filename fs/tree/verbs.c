@@ -85,6 +85,11 @@ static int act(const struct place *place, enum verb verb, const struct caller *c
                   "the map has committed already; create .release in it to remove it");
 }
 
+bool tree_is_verb(const char *name)
+{
+    return verb_named(name) != VERB_NONE;
+}
+
 int verb_create(const struct place *folder, enum verb verb, const struct caller *caller,
                 struct entry *entry, struct handle **handle)
 {
