@@ -11,9 +11,9 @@
 #include "fs/store/window_cache.h"
 
 enum {
-    TAIL_SIZE = 32 * 1024, /* small appends gather in memory up to this */
-    CODED_BATCH = 16,      /* frames in one write */
-    WRITE_BEHIND = 1 << 20,
+    TAIL_SIZE = 32 * 1024,     /* small appends gather in memory up to this */
+    CODED_BATCH = 16,          /* frames in one write */
+    WRITE_BEHIND = 256 * 1024, /* the disk starts on this much while the writer goes on */
 };
 
 struct log *log_new(struct disk_store *disk, uint64_t id, enum compression compression)
@@ -98,8 +98,8 @@ static int write_out(struct log *log, struct iovec *parts, int count)
         return descriptor;
     if (write_all_at(descriptor, parts, count, log->written.stored) < 0)
         error = system_error("write data/" DATA_FILE_NAME, (unsigned long long)log->file.id);
-    uint64_t behind = (log->written.stored + size) / WRITE_BEHIND * WRITE_BEHIND;
-    if (!error && log->durable && behind > log->flushed) {
+    uint64_t behind = (log->written.stored + size) / RAW_FRAME_SIZE * RAW_FRAME_SIZE;
+    if (!error && log->durable && behind >= log->flushed + WRITE_BEHIND) {
         /* Only a hint: it waits for nothing, so it takes no error from the sync that follows. */
         sync_file_range(descriptor, log->flushed, behind - log->flushed, SYNC_FILE_RANGE_WRITE);
         log->flushed = behind;
