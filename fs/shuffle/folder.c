@@ -73,11 +73,12 @@ static void link_folder(struct folder *folder)
     enum object_kind kind = folder->object.kind;
     struct folder *parent = parent_folder(folder);
     object_hold(folder);
-    if (parent)
-        folder_note_change(parent, folder->object.owner.modified);
-    if (kind == OBJECT_ROOT)
+    if (!parent) {
         folder->object.catalog->root = folder;
-    else if (kind == OBJECT_BLOCKS)
+        return;
+    }
+    folder_note_change(parent, folder->object.owner.modified);
+    if (kind == OBJECT_BLOCKS)
         parent->blocks = folder;
     else
         RB_INSERT(object_names, names_for(parent, kind), &folder->object);

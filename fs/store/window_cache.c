@@ -1,6 +1,8 @@
 #include "fs/store/window_cache.h"
 
 #include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "fs/base/cleanup.h"
 
@@ -30,9 +32,20 @@ struct window_cache *window_cache_new(void)
     return cache;
 }
 
+/* A shuffle's logs may have ids in any stride, such as every second one. */
+static uint64_t scatter(uint64_t log)
+{
+    return XXH3_64bits(&log, sizeof log);
+}
+
+static struct shard *shard_of(struct window_cache *cache, uint64_t log)
+{
+    return &cache->shards[scatter(log) % SHARDS];
+}
+
 static struct bucket *bucket_of(struct shard *shard, uint64_t log, uint64_t start)
 {
-    return &shard->buckets[(log / SHARDS * 61 + start / WINDOW_SIZE) % BUCKETS];
+    return &shard->buckets[(scatter(log) / SHARDS + start / WINDOW_SIZE) % BUCKETS];
 }
 
 static struct window *find(struct shard *shard, uint64_t log, uint64_t start)
@@ -76,7 +89,7 @@ static struct window *use(struct shard *shard, uint64_t log, uint64_t start)
 bool window_cache_read(struct window_cache *cache, uint64_t log, uint64_t at, size_t size,
                        void *into, enum read_kind kind)
 {
-    struct shard *shard = &cache->shards[log % SHARDS];
+    struct shard *shard = shard_of(cache, log);
     HOLD(&shard->lock);
     struct window *window = use(shard, log, at - at % WINDOW_SIZE);
     if (!window)
@@ -89,7 +102,7 @@ bool window_cache_read(struct window_cache *cache, uint64_t log, uint64_t at, si
 
 bool window_cache_get(struct window_cache *cache, uint64_t log, uint64_t start, struct buffer *into)
 {
-    struct shard *shard = &cache->shards[log % SHARDS];
+    struct shard *shard = shard_of(cache, log);
     HOLD(&shard->lock);
     struct window *window = use(shard, log, start);
     return window && !buffer_append(into, window->bytes, window->size);
@@ -97,7 +110,7 @@ bool window_cache_get(struct window_cache *cache, uint64_t log, uint64_t start, 
 
 void window_cache_add(struct window_cache *cache, struct window *window)
 {
-    struct shard *shard = &cache->shards[window->log % SHARDS];
+    struct shard *shard = shard_of(cache, window->log);
     HOLD(&shard->lock);
     struct window *twin = find(shard, window->log, window->start);
     if (twin) {
@@ -124,7 +137,7 @@ void window_cache_add(struct window_cache *cache, struct window *window)
 
 void window_cache_forget(struct window_cache *cache, uint64_t log)
 {
-    struct shard *shard = &cache->shards[log % SHARDS];
+    struct shard *shard = shard_of(cache, log);
     HOLD(&shard->lock);
     struct window *window, *next;
     TAILQ_FOREACH_SAFE(window, &shard->by_age, by_age, next)

@@ -9,7 +9,7 @@
 #include "fs/base/buffer.h"
 #include "fs/base/containers.h"
 
-enum { WINDOW_SIZE = 32 * 1024 };
+enum { WINDOW_SIZE = 16 * 1024 };
 
 struct window {
     uint64_t log, start;

@@ -22,7 +22,7 @@ static void check_view(const char *name)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO_FREE char *name = strndup((const char *)data, size);
+    char *name = strndup((const char *)data, size);
     char *rest;
     uint64_t expected = strtoull(name, &rest, 10), number;
     const char *suffix;
@@ -37,5 +37,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(can_have_header || (format != FORMAT_BYTES && format != FORMAT_LINES));
     }
     check_view(name);
+    free(name);
     return 0;
 }
