@@ -1,7 +1,6 @@
 #include "fs/fuse/server.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -69,6 +68,21 @@ static int new_session(struct session *session, struct catalog *catalog,
                : out_of_memory();
 }
 
+/* libfuse unmounts whatever is at the mount point, unless it finds the connection broken. But that
+ * may not be ours: another mount namespace can keep the connection alive after ours has gone. */
+static void unmount(struct session *session, bool is_ours)
+{
+    int ends[2];
+    if (!is_ours) {
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return;
+        close(ends[0]);
+        dup3(ends[1], fuse_session_fd(session->fuse), O_CLOEXEC);
+        close(ends[1]);
+    }
+    fuse_session_unmount(session->fuse);
+}
+
 static int mount_session(struct session *session, struct catalog *catalog,
                          const struct server_options *options)
 {
@@ -87,6 +101,11 @@ static int mount_session(struct session *session, struct catalog *catalog,
                            "FUSE refused the mount (%s); check the mount point, and that "
                            "fuse3 is installed",
                            words.size ? words.data : "see above");
+    }
+    /* Out of memory, libfuse 3.14 can report success, with descriptor 0 and nothing mounted. */
+    if (!error && fuse_session_fd(session->fuse) == STDIN_FILENO) {
+        unmount(session, false);
+        error = out_of_memory();
     }
     gathered_words = NULL;
     return error;
@@ -111,15 +130,6 @@ static int serve(struct session *session, const struct server_options *options)
     return 0;
 }
 
-/* Another mount namespace can keep the connection alive after ours was unmounted. libfuse would
- * then unmount whatever is at the mount point now. */
-static void unmount(struct session *session, const struct server_options *options)
-{
-    struct pollfd connection = {.fd = fuse_session_fd(session->fuse)};
-    if (poll(&connection, 1, 0) == 1 || options->is_mounted(options->context))
-        fuse_session_unmount(session->fuse);
-}
-
 int server_run(struct catalog *catalog, const struct server_options *options)
 {
     struct session session = {.tree = tree_new(catalog, options->is_shared),
@@ -133,7 +143,7 @@ int server_run(struct catalog *catalog, const struct server_options *options)
         error = serve(&session, options);
     waiting_room_close(session.waiting_room);
     if (is_mounted)
-        unmount(&session, options);
+        unmount(&session, options->is_mounted(options->context));
     if (session.fuse)
         fuse_session_destroy(session.fuse);
     tree_free(session.tree);
