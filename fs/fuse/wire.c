@@ -51,6 +51,8 @@ static ssize_t send_reply(int device, struct iovec *parts, int count, void *sess
     if (request && request->opcode == FUSE_INIT && count == 2 &&
         parts[1].iov_len >= sizeof(struct fuse_init_out))
         amend_first_reply(session, (const void *)(request + 1), parts[1].iov_base);
+    if (request && request->opcode == FUSE_INIT && reply->error)
+        ((struct session *)session)->is_disconnected = true;
     /* Our own refusals come with a sentence. */
     if (request && reply->error == -ENOMEM && !*error_text())
         make_up_for(session, request);
@@ -138,7 +140,7 @@ int wire_handshake(struct session *session)
         return system_error("read the kernel's first request");
     name_operations();
     wire_answer(session, request, size);
-    return fuse_session_exited(session->fuse)
-               ? refuse(EPROTO, "the kernel's FUSE and libfuse cannot agree; see the log")
+    return session->is_disconnected || fuse_session_exited(session->fuse)
+               ? refuse(EPROTO, "libfuse refused the kernel's first request; see the log for why")
                : 0;
 }
