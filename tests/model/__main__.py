@@ -1,4 +1,4 @@
-"""The long run: PYTHONPATH=tests python3 -m model tree --operations 1000000"""
+"""The long run: PYTHONPATH=tests:tests/lib python3 -m model tree --operations 1000000"""
 
 import argparse
 import collections

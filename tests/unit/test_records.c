@@ -1,4 +1,4 @@
-/* The partitioner and the scanners' short cuts. tests/mount/test_map_reference.py checks the
+/* The partitioner and the scanners' short cuts. tests/records/test_map_reference.py checks the
  * scanners against other parsers. */
 #include "tests/unit/unit.h"
 

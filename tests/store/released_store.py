@@ -1,7 +1,7 @@
 """What the stores in stores/ hold. As a program, it has a release write them into an archive:
 
-    SHUFFLEFS=RELEASED_PROGRAM PYTHONPATH=tests /usr/bin/python3 tests/mount/released_store.py \\
-        tests/mount/stores/format-N.tar.xz
+    SHUFFLEFS=RELEASED_PROGRAM PYTHONPATH=tests:tests/lib /usr/bin/python3 tests/store/released_store.py \\
+        tests/store/stores/format-N.tar.xz
 
 An archive stands for the stores that users have, so add one for a new format and never remake one.
 """
