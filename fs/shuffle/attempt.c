@@ -21,8 +21,8 @@
 static void destroy(struct object *object)
 {
     struct attempt *attempt = (struct attempt *)object;
-    log_drop(attempt->log);
-    log_drop(attempt->doubtful_log);
+    datafile_drop(attempt->log);
+    datafile_drop(attempt->doubtful_log);
     buffer_free(&attempt->deleted_keys);
     free(attempt->config);
     free(attempt->executor);
@@ -46,7 +46,7 @@ static int new_attempt(struct folder *folder, const struct attempt_row *row, str
     pthread_mutex_init(&attempt->lock, NULL);
     pthread_cond_init(&attempt->writer_left, NULL);
     TAILQ_INIT(&attempt->changed_files);
-    attempt->log = log_new(&catalog->disk, row->id, folder->settings.compression);
+    attempt->log = datafile_new(&catalog->disk, row->id, folder->settings.compression);
     if (!attempt->log)
         return out_of_memory();
     attempt->log->durable = folder->settings.durability == DURABILITY_POWER;
@@ -151,7 +151,7 @@ int attempt_begin(struct folder *folder, const char *name, struct owner owner,
                               "number below 2^63");
     HOLD(&catalog->change);
     int error = object_check(folder) ?: check_open_count(catalog) ?:
-                disk_store_check_room(&catalog->disk, 1);
+                volume_check_room(&catalog->disk, 1);
     if (error)
         return error;
     struct slot *slot = in_shuffle ? folder_slot(folder, map, NULL) : NULL;
@@ -159,7 +159,7 @@ int attempt_begin(struct folder *folder, const char *name, struct owner owner,
     if (object_named(&folder->attempts, name) || (lost && !strcmp(name, slot->map->object.name)))
         return -EEXIST;
     struct attempt_row row = {
-        disk_store_new_id(&catalog->disk), folder->row, map, name, NULL, lost, owner};
+        volume_new_id(&catalog->disk), folder->row, map, name, NULL, lost, owner};
     AUTO_DROP struct attempt *attempt = NULL;
     error = new_attempt(folder, &row, &attempt) ?: in_shuffle ? save_begin(attempt, &row) : 0;
     if (error)
@@ -339,7 +339,7 @@ int attempt_reopen(struct attempt *attempt)
     attempt->failure = 0;
     free(attempt->cause);
     attempt->cause = NULL;
-    attempt->kept = log_footprint(attempt->log);
+    attempt->kept = datafile_footprint(attempt->log);
     set_charge(attempt, attempt->kept);
     list_open(attempt, true);
     return 0;
@@ -415,14 +415,14 @@ int attempt_shed(struct attempt *attempt)
     int error = commit_retract(attempt);
     if (error || !attempt->log)
         return error;
-    log_reset(attempt->log);
+    datafile_reset(attempt->log);
     if (is_alive && attempt->failure != -EEXIST) {
-        error = log_trim(attempt->log, attempt->checkpoint.stored);
+        error = datafile_trim(attempt->log, attempt->checkpoint.stored);
         return error == -ENOENT ? 0 : error;
     }
     if (is_alive)
         save_loss(attempt);
-    log_discard(attempt->log);
+    datafile_discard(attempt->log);
     attempt->log = NULL;
     attempt->checkpoints = 0;
     return 0;

@@ -14,8 +14,8 @@
  * - Whoever takes its lock checks afterwards that it is still open. */
 #pragma once
 
+#include "fs/datafile/datafile.h"
 #include "fs/shuffle/folder.h"
-#include "fs/store/log.h"
 
 struct file;
 
@@ -49,18 +49,18 @@ struct attempt {
 
     pthread_mutex_t lock; /* protects the rest, and its files */
     pthread_cond_t writer_left;
-    struct log *log;           /* NULL once it has lost or been aborted */
+    struct datafile *log;      /* NULL once it has lost or been aborted */
     struct object_names files; /* held */
     size_t file_count;
     int writers;
     struct write_sample sample;
     bool published;
-    struct log *doubtful_log;          /* held: see commit_retract */
+    struct datafile *doubtful_log;     /* held: see commit_retract */
     bool forgot_files, recalled_files; /* after a restart, until a rollback */
     /* Slices: */
     int64_t checkpoints;
     uint64_t replays;
-    struct log_mark checkpoint;
+    struct datafile_mark checkpoint;
     uint32_t last_key;
     TAILQ_HEAD(, file) changed_files;
     struct buffer deleted_keys;

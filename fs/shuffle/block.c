@@ -6,16 +6,16 @@
 
 enum { RUN_BATCH = 64 };
 
-static int read_runs(struct log *log, const struct block *block, uint64_t first, size_t count,
+static int read_runs(struct datafile *log, const struct block *block, uint64_t first, size_t count,
                      struct block_run *runs)
 {
-    return log_read_index(log, block->at + sizeof(uint64_t) + first * sizeof *runs,
-                          count * sizeof *runs, runs);
+    return datafile_read_index(log, block->at + sizeof(uint64_t) + first * sizeof *runs,
+                               count * sizeof *runs, runs);
 }
 
 /* Finds the run that holds `offset`, and where it starts in the block. */
-static int find_run(struct log *log, const struct block *block, uint64_t count, uint64_t offset,
-                    uint64_t *index, uint64_t *start)
+static int find_run(struct datafile *log, const struct block *block, uint64_t count,
+                    uint64_t offset, uint64_t *index, uint64_t *start)
 {
     *index = *start = 0;
     while (offset && *index < count) {
@@ -34,14 +34,15 @@ static int find_run(struct log *log, const struct block *block, uint64_t count, 
     return 0;
 }
 
-int block_read(struct log *log, const struct block *block, uint64_t offset, size_t size, char *into)
+int block_read(struct datafile *log, const struct block *block, uint64_t offset, size_t size,
+               char *into)
 {
     if (!size)
         return 0;
     if (!block->has_runs)
-        return log_read(log, block->at + offset, size, into);
+        return datafile_read(log, block->at + offset, size, into);
     uint64_t count, index, start, end = offset + size;
-    int error = log_read_index(log, block->at, sizeof count, &count);
+    int error = datafile_read_index(log, block->at, sizeof count, &count);
     if (error || (error = find_run(log, block, count, offset, &index, &start)))
         return error;
     while (!error && offset < end) {
@@ -55,7 +56,7 @@ int block_read(struct log *log, const struct block *block, uint64_t offset, size
             if (runs[i].at == IN_HOLE)
                 memset(into, 0, step);
             else
-                error = log_read(log, runs[i].at + (offset - start), step, into);
+                error = datafile_read(log, runs[i].at + (offset - start), step, into);
             into += step;
             offset += step;
         }

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "fs/store/log.h"
+#include "fs/datafile/datafile.h"
 
 #define IN_HOLE UINT64_MAX
 
@@ -31,5 +31,5 @@ struct given_checksum {
 _Static_assert(sizeof(struct block) == 16, "the index's format");
 
 /* The range must lie in the block. */
-int block_read(struct log *log, const struct block *block, uint64_t offset, size_t size,
+int block_read(struct datafile *log, const struct block *block, uint64_t offset, size_t size,
                char *into);

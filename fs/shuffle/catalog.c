@@ -148,8 +148,7 @@ static int open_parts(struct catalog *catalog, const struct catalog_options *opt
     if (!catalog->read_only && mkdirat(catalog->descriptor, "data", 0700) == 0)
         fsync(catalog->descriptor);
     catalog->has_disk = true;
-    error =
-        disk_store_open(&catalog->disk, catalog->descriptor, catalog->read_only, options->reserve);
+    error = volume_open(&catalog->disk, catalog->descriptor, catalog->read_only, options->reserve);
     catalog->disk.keys = opening.keys;
     return error;
 }
@@ -206,7 +205,7 @@ void catalog_close(struct catalog *catalog)
     janitor_stop(catalog);
     janitor_unload(catalog);
     if (catalog->has_disk)
-        disk_store_close(&catalog->disk);
+        volume_close(&catalog->disk);
     meta_close(catalog->meta);
     cleanup_close(&catalog->descriptor);
     for (size_t i = 0; i < REFUSALS_KEPT; i++)

@@ -13,7 +13,7 @@
 #pragma once
 
 #include "fs/shuffle/object.h"
-#include "fs/store/disk_store.h"
+#include "fs/volume/volume.h"
 
 enum { REFUSALS_KEPT = 256 };
 
@@ -32,7 +32,7 @@ struct catalog {
     char *path, *config;
     int descriptor; /* of the store's folder, which it locks */
     bool read_only, has_disk;
-    struct disk_store disk;
+    struct volume disk;
     struct meta *meta;
     struct registry registry;
     struct folder *root;

@@ -51,7 +51,7 @@ static int check_map(struct check *check, struct map *map)
         return 0;
     check->blocks += map->row.blocks - map->removed_count;
     check->bytes += map->row.stored_bytes;
-    int error = log_verify(map->log, &(uint64_t){0});
+    int error = datafile_verify(map->log, &(uint64_t){0});
     if (is_damage(error)) {
         check->damaged++;
         report(check, &map->object, NULL);

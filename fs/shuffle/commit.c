@@ -99,7 +99,7 @@ static int save(struct commit *commit, const char *sizes)
     int error = attempt_check_verb(attempt);
     if (error)
         return error;
-    attempt->doubtful_log = log_hold(commit->map->log);
+    attempt->doubtful_log = datafile_hold(commit->map->log);
     meta_begin(meta);
     meta_put_map(meta, &commit->map->row);
     meta_put_blocks(meta, commit->map->row.log, sizes);
@@ -114,7 +114,7 @@ static int save(struct commit *commit, const char *sizes)
     return error;
 }
 
-static int write_durably(struct commit *commit, struct log **sealed)
+static int write_durably(struct commit *commit, struct datafile **sealed)
 {
     struct attempt *attempt = commit->attempt;
     struct map_row *row = &commit->output.row;
@@ -128,10 +128,10 @@ static int write_durably(struct commit *commit, struct log **sealed)
     row->owner.modified = clock_file_time();
     AUTO_BUFFER sizes = {0};
     int error = output_seal(&commit->output, sealed, &sizes) ?:
-                attempt_charge(attempt, row->stored_bytes) ?: is_durable ? log_sync(*sealed) : 0;
+                attempt_charge(attempt, row->stored_bytes) ?: is_durable ? datafile_sync(*sealed) : 0;
     if (error)
         return error;
-    commit->map = map_new(commit->folder, row, log_hold(*sealed));
+    commit->map = map_new(commit->folder, row, datafile_hold(*sealed));
     if (!commit->map)
         return out_of_memory();
     return save(commit, sizes.data) ?: is_durable ? meta_sync(commit->catalog->meta) : 0;
@@ -165,7 +165,7 @@ static void publish(struct commit *commit)
     if (attempt->slot && !strcmp(commit->name ?: attempt->object.name, commit->map->object.name))
         object_swap_ids(&attempt->object, &commit->map->object);
     attempt->published = true;
-    log_drop(attempt->doubtful_log);
+    datafile_drop(attempt->doubtful_log);
     attempt->doubtful_log = NULL;
     attempt_unlink(attempt);
     map_attach(commit->map, commit->slot);
@@ -230,13 +230,13 @@ int commit_retract(struct attempt *attempt)
         return error;
     if (attempt->doubtful_log != attempt->log)
         attempt->doubtful_log->discarded = true;
-    log_drop(attempt->doubtful_log);
+    datafile_drop(attempt->doubtful_log);
     attempt->doubtful_log = NULL;
     parent_folder(attempt)->doubtful_commits--;
     return 0;
 }
 
-static int fail_commit(struct attempt *attempt, struct log *sealed, int error)
+static int fail_commit(struct attempt *attempt, struct datafile *sealed, int error)
 {
     char cause[ERROR_TEXT_MAX];
     memcpy(cause, error_text(), sizeof cause);
@@ -271,7 +271,7 @@ static int run(struct commit *commit)
         return error == -EIO ? attempt_fail(attempt, error) : error;
     if ((error = claim(commit)))
         return error;
-    struct log *sealed = NULL;
+    struct datafile *sealed = NULL;
     error = end_claim(commit, write_durably(commit, &sealed));
     if (error) {
         error = fail_commit(attempt, sealed, error);
@@ -280,7 +280,7 @@ static int run(struct commit *commit)
             attempt->log->discarded = true;
         attempt_drop_files(attempt);
     }
-    log_drop(sealed);
+    datafile_drop(sealed);
     return error;
 }
 

@@ -7,9 +7,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/text.h"
+#include "fs/datafile/codec.h"
 #include "fs/shuffle/limits.h"
 #include "fs/shuffle/lines.h"
-#include "fs/store/codec.h"
 
 #define TIME_MAX 4e18 /* nanoseconds: over a century, and safe to add to the present */
 #define BYTES_MAX 9e18

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "fs/base/error.h"
-#include "fs/store/checksum.h"
+#include "fs/datafile/checksum.h"
 
 /* Extents never overlap, so their ends are in order too. */
 static uint64_t end_of(const struct extent *extent)

@@ -174,12 +174,12 @@ int file_write(struct file *file, uint64_t offset, const char *bytes, size_t siz
         return 0;
     struct extent extent = {.offset = offset + resent,
                             .size = size - resent,
-                            .at = log_size(attempt->log),
+                            .at = datafile_size(attempt->log),
                             .crc32 =
                                 checksum_update(CHECKSUM_CRC32, 0, bytes + resent, size - resent),
                             .has_crc32 = true};
-    error = log_append(attempt->log, bytes + resent, extent.size) ?:
-            attempt_charge(attempt, log_footprint(attempt->log)) ?:
+    error = datafile_append(attempt->log, bytes + resent, extent.size) ?:
+            attempt_charge(attempt, datafile_footprint(attempt->log)) ?:
             extents_put(&file->extents, &extent);
     if (error)
         return attempt_fail(attempt, error);
@@ -244,7 +244,7 @@ int file_each_piece(struct file *file, uint64_t offset, uint64_t size, piece_vis
 }
 
 struct copying {
-    struct log *log;
+    struct datafile *log;
     char *into;
 };
 
@@ -254,7 +254,7 @@ static int copy_piece(void *context, uint64_t at, uint64_t size)
     char *into = copying->into;
     copying->into += size;
     if (at != IN_HOLE)
-        return log_read(copying->log, at, size, into);
+        return datafile_read(copying->log, at, size, into);
     memset(into, 0, size);
     return 0;
 }
@@ -272,7 +272,7 @@ ssize_t file_read(struct file *file, uint64_t offset, size_t size, char *into)
 }
 
 struct scanning {
-    struct log_cursor *cursor;
+    struct datafile_cursor *cursor;
     bytes_visitor *visit;
     void *context;
 };
@@ -285,7 +285,7 @@ static int scan_piece(void *context, uint64_t at, uint64_t size)
         const char *bytes = zeros;
         ssize_t step = at == IN_HOLE
                            ? (ssize_t)MIN(size - done, sizeof zeros)
-                           : log_cursor_peek(scanning->cursor, at + done, size - done, &bytes);
+                           : datafile_cursor_peek(scanning->cursor, at + done, size - done, &bytes);
         int error = step < 0 ? step : scanning->visit(scanning->context, bytes, step);
         if (error)
             return error;
@@ -294,7 +294,7 @@ static int scan_piece(void *context, uint64_t at, uint64_t size)
     return 0;
 }
 
-int file_scan(struct file *file, struct log_cursor *cursor, uint64_t offset, uint64_t size,
+int file_scan(struct file *file, struct datafile_cursor *cursor, uint64_t offset, uint64_t size,
               bytes_visitor *visit, void *context)
 {
     return file_each_piece(file, offset, size, scan_piece,
@@ -303,7 +303,7 @@ int file_scan(struct file *file, struct log_cursor *cursor, uint64_t offset, uin
 
 struct summing {
     struct file *file;
-    struct log_cursor *cursor;
+    struct datafile_cursor *cursor;
     enum checksum algorithm;
     uint64_t offset;
     uint32_t *sum;
@@ -330,7 +330,7 @@ static int sum_piece(void *context, uint64_t at, uint64_t size)
     return 0;
 }
 
-int file_checksum(struct file *file, struct log_cursor *cursor, uint64_t offset, uint64_t size,
+int file_checksum(struct file *file, struct datafile_cursor *cursor, uint64_t offset, uint64_t size,
                   enum checksum algorithm, uint32_t *sum)
 {
     return file_each_piece(file, offset, size, sum_piece,

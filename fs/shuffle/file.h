@@ -1,10 +1,10 @@
 /* A file in an attempt: a partition writer. The attempt's lock is held for everything here. */
 #pragma once
 
+#include "fs/datafile/checksum.h"
 #include "fs/shuffle/attempt.h"
 #include "fs/shuffle/block.h"
 #include "fs/shuffle/extents.h"
-#include "fs/store/checksum.h"
 
 /* The one file of an attempt in .blocks. */
 #define BLOCK_FILE "0"
@@ -61,8 +61,8 @@ int file_each_piece(struct file *file, uint64_t offset, uint64_t size, piece_vis
                     void *context);
 /* The same with the bytes. */
 typedef int bytes_visitor(void *context, const char *bytes, size_t size);
-int file_scan(struct file *file, struct log_cursor *cursor, uint64_t offset, uint64_t size,
+int file_scan(struct file *file, struct datafile_cursor *cursor, uint64_t offset, uint64_t size,
               bytes_visitor *visit, void *context);
 /* Continues `sum` over a range. */
-int file_checksum(struct file *file, struct log_cursor *cursor, uint64_t offset, uint64_t size,
+int file_checksum(struct file *file, struct datafile_cursor *cursor, uint64_t offset, uint64_t size,
                   enum checksum algorithm, uint32_t *sum);

@@ -117,7 +117,7 @@ static int reclaim(struct catalog *catalog)
         while (clear_one_folder(catalog, true))
             catalog->janitor.has_rows_to_purge = true;
         int shedding = shed_attempts(catalog);
-        int error = disk_store_empty_trash(&catalog->disk, sync_removals) ?: shedding;
+        int error = volume_empty_trash(&catalog->disk, sync_removals) ?: shedding;
         more = catalog->janitor.has_rows_to_purge ? meta_purge_some(catalog->meta) : 0;
         if (error || more < 0)
             return error ?: more;

@@ -17,12 +17,12 @@ static void destroy(struct object *object)
 {
     struct map *map = (struct map *)object;
     if (map->users)
-        log_drop(map->log);
+        datafile_drop(map->log);
     buffer_free(&map->removed);
     free(map->salvaged);
 }
 
-struct map *map_new(struct folder *folder, const struct map_row *row, struct log *log)
+struct map *map_new(struct folder *folder, const struct map_row *row, struct datafile *log)
 {
     char number[24];
     snprintf(number, sizeof number, "%lld", (long long)row->number);
@@ -32,7 +32,7 @@ struct map *map_new(struct folder *folder, const struct map_row *row, struct log
         object_new(folder->object.catalog, &folder->object, OBJECT_MAP,
                    sizeof *map + extension_size + tag_size, row->name ?: number, row->owner);
     if (!map) {
-        log_drop(log);
+        datafile_drop(log);
         return NULL;
     }
     map->object.destroy = destroy;
@@ -64,7 +64,7 @@ bool map_use(struct map *map)
 void map_unuse(struct map *map)
 {
     if (--map->users == 0)
-        log_drop(map->log);
+        datafile_drop(map->log);
 }
 
 struct map_row map_row_of(const struct map *map)

@@ -13,9 +13,9 @@ struct bookmark {
 
 struct map {
     struct object object;
-    struct map_row row; /* as it was committed or loaded: see map_row_of */
-    struct log *log;    /* while it has users */
-    _Atomic int users;  /* the catalog is one, until the map or its last block is removed */
+    struct map_row row;   /* as it was committed or loaded: see map_row_of */
+    struct datafile *log; /* while it has users */
+    _Atomic int users;    /* the catalog is one, until the map or its last block is removed */
 
     _Atomic bool is_on_disk; /* synced since then */
 
@@ -39,7 +39,7 @@ struct map {
 };
 
 /* Makes one, held once, that nobody can find by name yet. It takes over a reference to `log`. */
-struct map *map_new(struct folder *folder, const struct map_row *row, struct log *log);
+struct map *map_new(struct folder *folder, const struct map_row *row, struct datafile *log);
 /* Returns it held, or NULL. `name` is for .blocks. */
 struct map *map_find(struct folder *folder, uint64_t number, const char *name);
 bool map_use(struct map *map);

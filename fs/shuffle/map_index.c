@@ -23,8 +23,8 @@ static int read_entries(const struct search *search, uint64_t first, size_t coun
         memcpy(into, search->salvaged + first, count * sizeof *into);
         return 0;
     }
-    return log_read_index(map->log, map->row.index_at + first * sizeof *into, count * sizeof *into,
-                          into);
+    return datafile_read_index(map->log, map->row.index_at + first * sizeof *into,
+                               count * sizeof *into, into);
 }
 
 /* Finds the place of the first block from `partition` on, and reads it if there is one.
@@ -143,7 +143,7 @@ int map_blocks(struct map *map, uint32_t first, uint32_t last, struct buffer *in
 void map_prefetch_index(struct map *map)
 {
     if (map->is_cold && atomic_exchange(&map->is_cold, false))
-        log_prefetch_end(map->log, log_size(map->log) - map->row.index_at);
+        datafile_prefetch_end(map->log, datafile_size(map->log) - map->row.index_at);
 }
 
 int map_block(struct map *map, uint32_t partition, struct block *block)
@@ -175,6 +175,6 @@ int map_read_checksums(struct map *map, struct buffer *into)
     void *room = buffer_extend(into, size);
     if (!room)
         return out_of_memory();
-    return log_read(map->log, map->row.index_at + map->row.blocks * sizeof(struct block), size,
-                    room);
+    return datafile_read(map->log, map->row.index_at + map->row.blocks * sizeof(struct block), size,
+                         room);
 }

@@ -385,7 +385,7 @@ bool output_has_header_of(const struct output *output, const struct folder *shuf
 
 void output_free(struct output *output)
 {
-    log_cursor_free(&output->cursor);
+    datafile_cursor_free(&output->cursor);
     buffer_free(&output->files);
     buffer_free(&output->runs);
     buffer_free(&output->checksums);

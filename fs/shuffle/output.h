@@ -11,7 +11,7 @@ struct run {
 
 struct output {
     struct attempt *attempt;
-    struct log_cursor cursor;
+    struct datafile_cursor cursor;
     struct buffer files;     /* struct file * */
     struct buffer runs;      /* by partition, then in file order */
     struct buffer checksums; /* struct given_checksum */
@@ -29,7 +29,7 @@ struct output {
 int output_gather(struct output *output, struct attempt *attempt);
 /* Writes the index and seals the log, which it returns held. That is the attempt's own, unless so
  * much of it was overwritten that a copy is worth making. `sizes` gets the JSON for meta.db. */
-int output_seal(struct output *output, struct log **sealed, struct buffer *sizes);
+int output_seal(struct output *output, struct datafile **sealed, struct buffer *sizes);
 /* The header of text may end its line differently. */
 bool output_has_header_of(const struct output *output, const struct folder *shuffle);
 void output_free(struct output *output);

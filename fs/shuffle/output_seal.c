@@ -15,7 +15,7 @@ struct stretch {
 
 struct sealing {
     struct output *output;
-    struct log *log;
+    struct datafile *log;
     bool copies;
     struct buffer runs; /* struct block_run, of the block in hand */
     struct buffer index;
@@ -35,7 +35,7 @@ static bool is_worth_copying(const struct output *output)
     uint64_t live = 0;
     BUFFER_FOREACH(struct file *, file, &output->files)
         file_each_piece(*file, 0, (*file)->size, count_stored, &live);
-    uint64_t waste = log_size(output->attempt->log) - live;
+    uint64_t waste = datafile_size(output->attempt->log) - live;
     return waste > TOLERATED_WASTE && waste > live / 4;
 }
 
@@ -43,8 +43,9 @@ static int copy_bytes(struct sealing *sealing, uint64_t at, uint64_t size)
 {
     for (uint64_t done = 0; done < size;) {
         const char *bytes;
-        ssize_t step = log_cursor_peek(&sealing->output->cursor, at + done, size - done, &bytes);
-        int error = step < 0 ? step : log_append(sealing->log, bytes, step);
+        ssize_t step =
+            datafile_cursor_peek(&sealing->output->cursor, at + done, size - done, &bytes);
+        int error = step < 0 ? step : datafile_append(sealing->log, bytes, step);
         if (error)
             return error;
         done += step;
@@ -57,7 +58,7 @@ static int add_piece(void *context, uint64_t at, uint64_t size)
     struct sealing *sealing = context;
     if (sealing->copies && at != IN_HOLE) {
         uint64_t from = at;
-        at = log_size(sealing->log);
+        at = datafile_size(sealing->log);
         int error = copy_bytes(sealing, from, size);
         if (error)
             return error;
@@ -116,18 +117,18 @@ static int add_block(struct sealing *sealing, const struct run *first, const str
     if (!error && count) {
         uint64_t at = BUFFER_ITEMS(&sealing->runs, struct block_run)->at;
         block.has_runs = count > 1 || at == IN_HOLE;
-        block.at = block.has_runs ? log_size(sealing->log) : at;
+        block.at = block.has_runs ? datafile_size(sealing->log) : at;
     }
     if (block.has_runs)
-        error = log_append(sealing->log, &count, sizeof count)
-                    ?: log_append(sealing->log, sealing->runs.data, sealing->runs.size);
+        error = datafile_append(sealing->log, &count, sizeof count)
+                    ?: datafile_append(sealing->log, sealing->runs.data, sealing->runs.size);
     return error ?: buffer_append(&sealing->index, &block, sizeof block);
 }
 
 static int write_index(struct sealing *sealing)
 {
     struct output *output = sealing->output;
-    struct log *log = sealing->log;
+    struct datafile *log = sealing->log;
     bool is_text = format_of(output->extension) == FORMAT_LINES;
     const struct run *run = BUFFER_ITEMS(&output->runs, struct run);
     const struct owner *owner = run ? &output_file(output, run)->object.owner : &output->row.owner;
@@ -139,12 +140,12 @@ static int write_index(struct sealing *sealing)
         error = add_block(sealing, run, end, is_text);
         run = end;
     }
-    output->row.index_at = log_size(log);
+    output->row.index_at = datafile_size(log);
     if (!error)
-        error = log_append(log, buffer_text(&sealing->index), sealing->index.size);
+        error = datafile_append(log, buffer_text(&sealing->index), sealing->index.size);
     if (!error)
-        error = log_append(log, buffer_text(&output->checksums), output->checksums.size);
-    return error ?: buffer_status(&sealing->stretches) ?: log_finish(log);
+        error = datafile_append(log, buffer_text(&output->checksums), output->checksums.size);
+    return error ?: buffer_status(&sealing->stretches) ?: datafile_finish(log);
 }
 
 /* Blocks compress unequally, so in a compressed map each has [size, stored size]. */
@@ -164,7 +165,7 @@ static int format_sizes(const struct sealing *sealing, struct buffer *sizes)
             continue;
         double stored = 0;
         for (; next < count && stretches[next].block == number; next++)
-            stored += log_share(sealing->log, stretches[next].at, stretches[next].size);
+            stored += datafile_share(sealing->log, stretches[next].at, stretches[next].size);
         number++;
         buffer_append(sizes, ",", 1);
         text_append_number(sizes, (uint64_t)stored + (stored > 0));
@@ -173,17 +174,17 @@ static int format_sizes(const struct sealing *sealing, struct buffer *sizes)
     return buffer_append(sizes, "}", 1);
 }
 
-int output_seal(struct output *output, struct log **sealed, struct buffer *sizes)
+int output_seal(struct output *output, struct datafile **sealed, struct buffer *sizes)
 {
-    struct log *own = output->attempt->log;
+    struct datafile *own = output->attempt->log;
     struct sealing sealing = {.output = output, .copies = is_worth_copying(output)};
-    struct log *log = sealing.log = *sealed =
-        sealing.copies ? log_new(own->disk, disk_store_new_id(own->disk), own->compression)
-                       : log_hold(own);
+    struct datafile *log = sealing.log = *sealed =
+        sealing.copies ? datafile_new(own->disk, volume_new_id(own->disk), own->compression)
+                       : datafile_hold(own);
     if (!log)
         return out_of_memory();
     log->durable = own->durable;
-    int error = write_index(&sealing) ?: format_sizes(&sealing, sizes) ?: log_seal(log);
+    int error = write_index(&sealing) ?: format_sizes(&sealing, sizes) ?: datafile_seal(log);
     buffer_free(&sealing.stretches);
     buffer_free(&sealing.runs);
     buffer_free(&sealing.index);
@@ -192,6 +193,6 @@ int output_seal(struct output *output, struct log **sealed, struct buffer *sizes
     output->row.log_size = log->written.size;
     output->row.log_stored = log->written.stored;
     output->row.table_checksum = log->table_checksum;
-    output->row.stored_bytes = log_footprint(log);
+    output->row.stored_bytes = datafile_footprint(log);
     return error;
 }

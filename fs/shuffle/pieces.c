@@ -4,7 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
-#include "fs/store/window_cache.h"
+#include "fs/datafile/cache.h"
 
 /* Visiting a map's index costs about the same for one partition as for many. So a reducer's visit
  * takes its neighbours' blocks too, and leaves them in the cache, under the roster's stamp. */
@@ -55,7 +55,7 @@ static int visit_maps(const struct roster *roster, uint32_t first, uint32_t last
     return first == last || roster->count < 2 ? 0 : transpose(into, first, last);
 }
 
-static void keep(struct window_cache *cache, struct window_key key, const struct piece *pieces,
+static void keep(struct cache *cache, struct cache_key key, const struct piece *pieces,
                  size_t count)
 {
     /* What a damaged index gave may not be the last word. */
@@ -63,12 +63,12 @@ static void keep(struct window_cache *cache, struct window_key key, const struct
         if (pieces[i].block.lost)
             return;
     size_t size = count * sizeof *pieces;
-    struct window *window = malloc(sizeof *window + size);
+    struct cache_entry *window = malloc(sizeof *window + size);
     if (!window)
         return;
-    *window = (struct window){.key = key, .size = size, .unread = size};
+    *window = (struct cache_entry){.key = key, .size = size, .unread = size};
     memcpy(window->bytes, pieces, size);
-    window_cache_add(cache, window, NULL);
+    cache_add(cache, window, NULL);
 }
 
 /* An engine that leaves out the maps whose block is empty names another set for each partition, and
@@ -83,9 +83,9 @@ static bool serves_many_partitions(struct roster *roster, uint32_t partition)
 
 static int gather_one(struct roster *roster, uint32_t partition, struct buffer *into)
 {
-    struct window_cache *cache = roster->members[0].map->object.catalog->disk.windows;
+    struct cache *cache = roster->members[0].map->object.catalog->disk.windows;
     uint64_t owner = roster->stamp | NOT_A_LOG;
-    if (window_cache_get(cache, (struct window_key){owner, partition}, into))
+    if (cache_get(cache, (struct cache_key){owner, partition}, into))
         return 0;
     /* All the maps at once, so that a cold disk has many reads to work on. */
     for (size_t i = 0; i < roster->count; i++)
@@ -103,7 +103,7 @@ static int gather_one(struct roster *roster, uint32_t partition, struct buffer *
         size_t count = 0;
         while (count < left && row[count].block.partition == each)
             count++;
-        keep(cache, (struct window_key){owner, each}, row, count);
+        keep(cache, (struct cache_key){owner, each}, row, count);
         if (each == partition)
             error = buffer_append(into, row, count * sizeof *row);
         row += count;

@@ -96,10 +96,10 @@ static int load_map(void *context, const void *found)
 {
     struct loading *loading = context;
     const struct map_row *row = found;
-    struct disk_store *disk = &loading->catalog->disk;
+    struct volume *disk = &loading->catalog->disk;
     struct folder *folder;
     struct slot *slot;
-    disk_store_note_id(disk, row->log);
+    volume_note_id(disk, row->log);
     int error = find_folder(loading, row->folder, &folder);
     if (error || !folder || (error = folder_add_slot(folder, row->number, row->name, &slot)))
         return error;
@@ -111,11 +111,12 @@ static int load_map(void *context, const void *found)
     }
     if (slot->map)
         return inconsistent();
-    struct log *log = log_new(disk, row->log, row->compression);
+    struct datafile *log = datafile_new(disk, row->log, row->compression);
     AUTO_DROP struct map *map = log ? map_new(folder, row, log) : NULL;
     if (!map)
         return out_of_memory();
-    log_adopt_sealed(log, (struct log_mark){row->log_size, row->log_stored}, row->table_checksum);
+    datafile_adopt_sealed(log, (struct datafile_mark){row->log_size, row->log_stored},
+                          row->table_checksum);
     map->is_cold = true;
     map_count_format(folder, row, 1);
     map_attach(map, slot);
@@ -137,7 +138,7 @@ static int load_attempt(void *context, const void *found)
     struct loading *loading = context;
     const struct attempt_row *row = found;
     struct folder *shuffle;
-    disk_store_note_id(&loading->catalog->disk, row->id);
+    volume_note_id(&loading->catalog->disk, row->id);
     int error = find_folder(loading, row->folder, &shuffle);
     if (error || !shuffle)
         return error;
@@ -149,9 +150,9 @@ static int load_attempt(void *context, const void *found)
     if ((error = attempt_restore(shuffle, row, &attempt)))
         return error;
     if (want_file(loading, row->id))
-        log_adopt(attempt->log);
+        datafile_adopt(attempt->log);
     if (row->lost) {
-        log_discard(attempt->log);
+        datafile_discard(attempt->log);
         attempt->log = NULL;
     }
     return buffer_append(&loading->attempts, &attempt, sizeof(struct attempt *));
@@ -177,7 +178,7 @@ static int withdraw_torn_maps(struct catalog *catalog)
 {
     struct map *map, *next;
     TAILQ_FOREACH_SAFE(map, &catalog->unsynced_maps, in_unsynced, next) {
-        int error = log_verify(map->log, &(uint64_t){0});
+        int error = datafile_verify(map->log, &(uint64_t){0});
         if (error == -ENOMEM)
             return error;
         if (error == -EUCLEAN) {
@@ -201,12 +202,12 @@ static int sweep_strays(struct loading *loading)
         if (*id & IS_WANTED)
             continue;
         int error = is_checked ? 0 : meta_check(catalog->meta);
-        struct log *log = error ? NULL : log_new(&catalog->disk, *id, COMPRESSION_NONE);
+        struct datafile *log = error ? NULL : datafile_new(&catalog->disk, *id, COMPRESSION_NONE);
         if (!log)
             return error ?: out_of_memory();
         is_checked = true;
-        log_adopt(log);
-        log_discard(log);
+        datafile_adopt(log);
+        datafile_discard(log);
     }
     return 0;
 }
@@ -226,11 +227,11 @@ static int load(struct loading *loading)
 {
     struct catalog *catalog = loading->catalog;
     struct meta *meta = catalog->meta;
-    int error = disk_store_list(&catalog->disk, &loading->files);
+    int error = volume_list(&catalog->disk, &loading->files);
     size_t count = BUFFER_COUNT(&loading->files, uint64_t);
     if (!error && count) {
         qsort(loading->files.data, count, sizeof(uint64_t), compare_ids);
-        disk_store_note_id(&catalog->disk, BUFFER_ITEMS(&loading->files, uint64_t)[count - 1]);
+        volume_note_id(&catalog->disk, BUFFER_ITEMS(&loading->files, uint64_t)[count - 1]);
     }
     error = error ?: load_folders(loading) ?: meta_each_map(meta, load_map, loading) ?:
             meta_each_removal(meta, load_removal, loading) ?:

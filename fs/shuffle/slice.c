@@ -76,19 +76,19 @@ static int save_slice(struct attempt *attempt, const struct slice_row *row)
 
 static int write_slice(struct attempt *attempt)
 {
-    struct log *log = attempt->log;
+    struct datafile *log = attempt->log;
     struct meta *meta = attempt->object.catalog->meta;
     AUTO_BUFFER files = {0};
-    int error = log_cut(log) ?: attempt_charge(attempt, log_footprint(log)) ?:
+    int error = datafile_cut(log) ?: attempt_charge(attempt, datafile_footprint(log)) ?:
                 describe_changes(attempt, &files);
     if (!error && log->durable && log->written.size > attempt->checkpoint.size)
-        error = log_sync(log);
+        error = datafile_sync(log);
     if (error)
         return error;
     struct slice_row row = {
         attempt->row, attempt->checkpoints,    log->written.size, log->written.stored,
         {0},          {files.data, files.size}};
-    row.frames.bytes = log_table_since(log, attempt->checkpoint, &row.frames.size);
+    row.frames.bytes = datafile_table_since(log, attempt->checkpoint, &row.frames.size);
     if ((error = save_slice(attempt, &row)))
         return error;
     /* If the row can be neither synced nor taken back, it stands: its bytes must not be shed. */
@@ -96,7 +96,7 @@ static int write_slice(struct attempt *attempt)
         return error;
     attempt->checkpoints++;
     attempt->checkpoint = log->written;
-    attempt_keep(attempt, log_footprint(log));
+    attempt_keep(attempt, datafile_footprint(log));
     return error;
 }
 
@@ -182,8 +182,9 @@ static int replay_slice(void *context, const void *found)
         return SLICES_END;
     if (row->number != replay->slices++)
         return damaged_record();
-    int error = log_restore(attempt->log, (struct log_mark){row->log_size, row->log_stored},
-                            row->frames.bytes, row->frames.size);
+    int error =
+        datafile_restore(attempt->log, (struct datafile_mark){row->log_size, row->log_stored},
+                         row->frames.bytes, row->frames.size);
     if (error == -EUCLEAN)
         return damaged_record();
     for (struct blob rest = row->files; !error && rest.size;)
@@ -196,7 +197,7 @@ static int replay_slices(struct attempt *attempt)
 {
     attempt->replays++;
     attempt_drop_files(attempt);
-    log_reset(attempt->log);
+    datafile_reset(attempt->log);
     struct replay replay = {.attempt = attempt};
     int result =
         meta_each_slice(attempt->object.catalog->meta, attempt->row, replay_slice, &replay);
@@ -228,7 +229,7 @@ static int count_slice(void *context, const void *found)
     if ((uint64_t)row->log_size > counting->sound_size)
         return SLICES_END;
     counting->attempt->checkpoints++;
-    counting->attempt->checkpoint = (struct log_mark){row->log_size, row->log_stored};
+    counting->attempt->checkpoint = (struct datafile_mark){row->log_size, row->log_stored};
     counting->table_size += row->frames.size;
     return 0;
 }
@@ -236,10 +237,10 @@ static int count_slice(void *context, const void *found)
 static int count_slices(struct attempt *attempt, uint64_t sound_size)
 {
     int64_t checkpoints = attempt->checkpoints;
-    struct log_mark checkpoint = attempt->checkpoint;
+    struct datafile_mark checkpoint = attempt->checkpoint;
     struct counting counting = {attempt, sound_size, 0};
     attempt->checkpoints = 0;
-    attempt->checkpoint = (struct log_mark){0};
+    attempt->checkpoint = (struct datafile_mark){0};
     int result =
         meta_each_slice(attempt->object.catalog->meta, attempt->row, count_slice, &counting);
     if (result < 0) {
@@ -256,7 +257,7 @@ static int count_slices(struct attempt *attempt, uint64_t sound_size)
 static int verify_slices(struct attempt *attempt)
 {
     uint64_t sound_size;
-    int error = log_verify(attempt->log, &sound_size);
+    int error = datafile_verify(attempt->log, &sound_size);
     if (error != -EUCLEAN)
         return error;
     if (attempt->log->durable)
@@ -274,7 +275,7 @@ static int roll_back(struct attempt *attempt)
         error = save_slice(attempt, NULL);
     if (!error && checkpoints != attempt->checkpoints)
         error = meta_sync(attempt->object.catalog->meta);
-    return error ?: log_trim(attempt->log, attempt->checkpoint.stored);
+    return error ?: datafile_trim(attempt->log, attempt->checkpoint.stored);
 }
 
 int slice_rollback(struct attempt *attempt)
@@ -310,6 +311,6 @@ int slice_restore(struct attempt *attempt)
 {
     int error = attempt->failure == -EEXIST ? 0 : count_slices(attempt, UINT64_MAX);
     if (!error && attempt->failure != -EEXIST && !attempt->object.catalog->read_only)
-        log_trim(attempt->log, attempt->checkpoint.stored);
+        datafile_trim(attempt->log, attempt->checkpoint.stored);
     return error;
 }

@@ -128,7 +128,7 @@ static int64_t sync_maps(struct catalog *catalog, int64_t until)
     bool all_at_once =
         BUFFER_COUNT(&maps, struct map *) > SYNCFS_THRESHOLD && syncfs(catalog->disk.folder) == 0;
     BUFFER_FOREACH(struct map *, map, &maps) {
-        int error = all_at_once ? 0 : log_sync((*map)->log);
+        int error = all_at_once ? 0 : datafile_sync((*map)->log);
         if (error)
             catalog_note_failure(&(*map)->object, error);
         (*map)->is_on_disk = !error;

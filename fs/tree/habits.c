@@ -76,7 +76,9 @@ static _Atomic enum habit *habit_for(struct folder *folder, const char *name)
 static void conclude(struct attempt *attempt, const struct caller *caller)
 {
     struct write_sample *sample = &attempt->sample;
-    uint64_t bytes = log_size(attempt->log) - MIN(sample->log_size, log_size(attempt->log)), calls;
+    uint64_t bytes =
+                 datafile_size(attempt->log) - MIN(sample->log_size, datafile_size(attempt->log)),
+             calls;
     if (!sample->habit || sample->thread != caller->thread ||
         (++sample->files < EVIDENCE_FILES && bytes < EVIDENCE_BYTES))
         return;
@@ -100,8 +102,8 @@ void habits_choose_for_writing(struct file *file, const struct caller *caller, i
     if (!habit || (flags & O_ACCMODE) != O_WRONLY)
         return;
     if (*habit == HABIT_UNKNOWN && !sample->thread && caller->thread > 0) {
-        *sample =
-            (struct write_sample){.thread = caller->thread, .log_size = log_size(attempt->log)};
+        *sample = (struct write_sample){.thread = caller->thread,
+                                        .log_size = datafile_size(attempt->log)};
         sample->habit = count_calls(caller->thread, WRITE_CALLS, &sample->calls) ? habit : NULL;
     }
     transfers->is_direct = *habit == HABIT_LARGE;

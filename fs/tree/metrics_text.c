@@ -5,7 +5,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/error.h"
 #include "fs/base/metrics.h"
-#include "fs/store/window_cache.h"
+#include "fs/datafile/cache.h"
 #include "fs/tree/reports.h"
 
 static void begin_family(struct buffer *into, const char *name, const char *type, const char *help)
@@ -64,10 +64,10 @@ static void add_labelled(struct buffer *into)
 int report_metrics(struct catalog *catalog, struct buffer *into)
 {
     struct statvfs space;
-    int error = disk_store_space(&catalog->disk, &space);
+    int error = volume_space(&catalog->disk, &space);
     if (error)
         return error;
-    struct window_cache_usage cache = window_cache_usage(catalog->disk.windows);
+    struct cache_usage cache = cache_usage(catalog->disk.windows);
     pthread_mutex_lock(&catalog->lock);
     struct usage usage = catalog->root->usage;
     int open_attempts = catalog->open_attempt_count;

@@ -1,9 +1,9 @@
 /* A data file's frames and frame table, and the decompressors behind their checksums. */
 #include "fs/base/io.h"
-#include "fs/store/frame.h"
+#include "fs/datafile/format.h"
 #include "tests/fuzz/fuzz.h"
 
-static void decode(const struct log *log, struct blob input)
+static void decode(const struct datafile *log, struct blob input)
 {
     static char plain[CODED_FRAME_SIZE];
     AUTO_CODEC codec = frame_codec(log);
@@ -17,20 +17,20 @@ static void decode(const struct log *log, struct blob input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct blob input = {data, size};
-    struct disk_store *disk = &scratch_shared()->catalog->disk;
-    struct log *log = log_new(disk, disk_store_new_id(disk), take_byte(&input) % 3);
-    struct log_mark mark = {.stored = take_byte(&input)};
+    struct volume *disk = &scratch_shared()->catalog->disk;
+    struct datafile *log = datafile_new(disk, volume_new_id(disk), take_byte(&input) % 3);
+    struct datafile_mark mark = {.stored = take_byte(&input)};
     mark.size = log->coded ? take_byte(&input) * 300 : mark.stored;
     if (log->coded)
         decode(log, input);
 
-    int file = data_file_pin(disk, &log->file, true);
+    int file = volume_file_pin(disk, &log->file, true);
     REQUIRE(write_all(file, input.bytes, input.size) == 0);
-    data_file_unpin(disk, &log->file);
-    log_adopt_sealed(log, mark, 0);
+    volume_file_unpin(disk, &log->file);
+    datafile_adopt_sealed(log, mark, 0);
     AUTO_FREE char *bytes = malloc(mark.size + 1);
-    int error = log_read(log, 0, mark.size, bytes);
+    int error = datafile_read(log, 0, mark.size, bytes);
     REQUIRE(!error || error == -EIO);
-    log_discard(log);
+    datafile_discard(log);
     return 0;
 }

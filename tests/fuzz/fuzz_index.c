@@ -21,15 +21,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct blob input = {data, size};
     AUTO_DROP struct folder *shuffle = scratch_shuffle(scratch_shared());
-    struct disk_store *disk = &shuffle->object.catalog->disk;
+    struct volume *disk = &shuffle->object.catalog->disk;
     struct map_row row = {.blocks = take_byte(&input), .extension = ""};
     uint32_t first = take_byte(&input), last = first + take_byte(&input);
-    struct log *log = log_new(disk, disk_store_new_id(disk), COMPRESSION_NONE);
-    REQUIRE(log_append(log, input.bytes, input.size) == 0 && log_finish(log) == 0);
-    REQUIRE(log_seal(log) == 0 && log_size(log) == input.size);
-    AUTO_DROP struct map *map = map_new(shuffle, &row, log_hold(log));
+    struct datafile *log = datafile_new(disk, volume_new_id(disk), COMPRESSION_NONE);
+    REQUIRE(datafile_append(log, input.bytes, input.size) == 0 && datafile_finish(log) == 0);
+    REQUIRE(datafile_seal(log) == 0 && datafile_size(log) == input.size);
+    AUTO_DROP struct map *map = map_new(shuffle, &row, datafile_hold(log));
     read_blocks(map, first, last);
     read_blocks(map, 0, PARTITION_MAX);
-    log_discard(log);
+    datafile_discard(log);
     return 0;
 }

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/store/checksum.h"
+#include "fs/datafile/checksum.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/unit.h"
 
@@ -58,59 +58,59 @@ TEST(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place)
     keys_free(&keys);
 }
 
-static void append_at_random(struct log *log, struct buffer *expected)
+static void append_at_random(struct datafile *log, struct buffer *expected)
 {
     size_t size = 1 + random_below(random_below(4) ? 5000 : 300000);
     char *bytes = buffer_extend(expected, size);
     random_fill(bytes, size);
-    assert_int_equal(log_append(log, bytes, size), 0);
+    assert_int_equal(datafile_append(log, bytes, size), 0);
 }
 
-static void assert_reads(struct log *log, const struct buffer *expected)
+static void assert_reads(struct datafile *log, const struct buffer *expected)
 {
     AUTO_FREE char *found = malloc(expected->size);
     for (int i = 0; i < 5; i++) {
         size_t at = random_below(expected->size), left = expected->size - at;
         size_t size = 1 + random_below(i ? MIN(left, 10U << 3 * i) : left);
-        assert_int_equal(log_read(log, at, size, found), 0);
+        assert_int_equal(datafile_read(log, at, size, found), 0);
         assert_int_equal(memcmp(found, expected->data + at, size), 0);
     }
 }
 
 /* Each format of log in turn, plain and encrypted. */
-static void with_each_log(void (*check)(struct log *log))
+static void with_each_log(void (*check)(struct datafile *log))
 {
     for (int encrypted = 0; encrypted < 2; encrypted++) {
         struct scratch *scratch = scratch_new(NULL, encrypted);
-        struct disk_store *disk = &scratch->catalog->disk;
+        struct volume *disk = &scratch->catalog->disk;
         for (int compression = 0; compression <= COMPRESSION_ZSTD; compression++) {
-            struct log *log = log_new(disk, disk_store_new_id(disk), compression);
+            struct datafile *log = datafile_new(disk, volume_new_id(disk), compression);
             check(log);
-            log_drop(log);
+            datafile_drop(log);
         }
         scratch_free(scratch);
     }
 }
 
-static void check_round_trip(struct log *log)
+static void check_round_trip(struct datafile *log)
 {
     AUTO_BUFFER expected = {0};
     for (int step = 0; step < 30; step++) {
         append_at_random(log, &expected);
         if (!random_below(5)) {
-            assert_int_equal(log_cut(log), 0);
-            size_t padding = log_size(log) - expected.size;
+            assert_int_equal(datafile_cut(log), 0);
+            size_t padding = datafile_size(log) - expected.size;
             memset(buffer_extend(&expected, padding), 0, padding);
         }
         assert_reads(log, &expected);
     }
-    assert_int_equal(log_finish(log) ?: log_seal(log), 0);
+    assert_int_equal(datafile_finish(log) ?: datafile_seal(log), 0);
     /* Windows of every size are left in the cache together. */
     for (int step = 0; step < 200; step++) {
         log->company = 1 << random_below(20);
         assert_reads(log, &expected);
     }
-    assert_int_equal(log_read(log, expected.size, 1, &(char){0}), -EIO);
+    assert_int_equal(datafile_read(log, expected.size, 1, &(char){0}), -EIO);
 }
 
 TEST(a_log_reads_back_what_was_appended_before_and_after_the_seal)
@@ -118,22 +118,22 @@ TEST(a_log_reads_back_what_was_appended_before_and_after_the_seal)
     with_each_log(check_round_trip);
 }
 
-static void check_every_byte_is_guarded(struct log *log)
+static void check_every_byte_is_guarded(struct datafile *log)
 {
     char bytes[300];
     random_fill(bytes, sizeof bytes);
-    assert_int_equal(log_append(log, bytes, sizeof bytes) ?: log_finish(log) ?: log_seal(log), 0);
-    int file = data_file_pin(log->disk, &log->file, true);
+    assert_int_equal(datafile_append(log, bytes, sizeof bytes) ?: datafile_finish(log) ?: datafile_seal(log), 0);
+    int file = volume_file_pin(log->disk, &log->file, true);
     uint64_t sound_size;
-    for (off_t at = 0; at < (off_t)log_footprint(log); at++) {
+    for (off_t at = 0; at < (off_t)datafile_footprint(log); at++) {
         char byte;
         assert_int_equal(pread(file, &byte, 1, at), 1);
         assert_int_equal(pwrite(file, &(char){byte ^ 1 << random_below(8)}, 1, at), 1);
-        assert_int_equal(log_verify(log, &sound_size), -EUCLEAN);
+        assert_int_equal(datafile_verify(log, &sound_size), -EUCLEAN);
         assert_int_equal(pwrite(file, &byte, 1, at), 1);
     }
-    data_file_unpin(log->disk, &log->file);
-    assert_int_equal(log_verify(log, &sound_size), 0);
+    volume_file_unpin(log->disk, &log->file);
+    assert_int_equal(datafile_verify(log, &sound_size), 0);
     assert_int_equal(sound_size, sizeof bytes);
 }
 
@@ -145,19 +145,20 @@ TEST(no_byte_of_a_data_file_can_change_unnoticed)
 TEST(more_logs_than_descriptors_can_be_in_use)
 {
     struct scratch *scratch = scratch_new(NULL, false);
-    struct disk_store *disk = &scratch->catalog->disk;
-    struct log *logs[10];
+    struct volume *disk = &scratch->catalog->disk;
+    struct datafile *logs[10];
     disk->open_limit = 2;
     for (size_t i = 0; i < COUNT_OF(logs); i++) {
-        logs[i] = log_new(disk, disk_store_new_id(disk), COMPRESSION_NONE);
-        assert_int_equal(log_append(logs[i], &i, sizeof i), 0);
-        assert_int_equal(log_finish(logs[i]) ?: log_seal(logs[i]), 0);
+        logs[i] = datafile_new(disk, volume_new_id(disk), COMPRESSION_NONE);
+        assert_int_equal(datafile_append(logs[i], &i, sizeof i), 0);
+        assert_int_equal(datafile_finish(logs[i]) ?: datafile_seal(logs[i]), 0);
     }
     for (size_t i = 0, found = 0; i < COUNT_OF(logs); i++) {
-        assert_int_equal(log_sync(logs[i]) ?: log_read(logs[i], 0, sizeof found, &found), 0);
+        assert_int_equal(datafile_sync(logs[i]) ?: datafile_read(logs[i], 0, sizeof found, &found),
+                         0);
         assert_int_equal(found, i);
         assert_in_range(disk->open_files, 1, 2);
-        log_drop(logs[i]);
+        datafile_drop(logs[i]);
     }
     scratch_free(scratch);
 }
@@ -166,19 +167,19 @@ TEST(a_log_in_a_large_company_keeps_a_small_window_and_takes_it_along)
 {
     enum { COMPANY = 20000, BLOCK = 100, BLOCKS = 10 };
     struct scratch *scratch = scratch_new(NULL, false);
-    struct disk_store *disk = &scratch->catalog->disk;
-    struct log *log = log_new(disk, disk_store_new_id(disk), COMPRESSION_NONE);
+    struct volume *disk = &scratch->catalog->disk;
+    struct datafile *log = datafile_new(disk, volume_new_id(disk), COMPRESSION_NONE);
     char bytes[64 * 1024] = "";
-    assert_int_equal(log_append(log, bytes, sizeof bytes), 0);
-    assert_int_equal(log_finish(log) ?: log_seal(log), 0);
+    assert_int_equal(datafile_append(log, bytes, sizeof bytes), 0);
+    assert_int_equal(datafile_finish(log) ?: datafile_seal(log), 0);
     log->company = COMPANY;
     for (int block = 0; block < BLOCKS; block++)
-        assert_int_equal(log_read(log, block * BLOCK, BLOCK, bytes), 0);
-    struct window_cache_usage usage = window_cache_usage(disk->windows);
+        assert_int_equal(datafile_read(log, block * BLOCK, BLOCK, bytes), 0);
+    struct cache_usage usage = cache_usage(disk->windows);
     assert_int_equal(usage.misses, 1);
-    assert_in_range(usage.bytes, BLOCKS * BLOCK, WINDOW_CACHE_BYTES / COMPANY);
-    log_drop(log);
-    assert_int_equal(window_cache_usage(disk->windows).bytes, 0);
+    assert_in_range(usage.bytes, BLOCKS * BLOCK, CACHE_BYTES / COMPANY);
+    datafile_drop(log);
+    assert_int_equal(cache_usage(disk->windows).bytes, 0);
     scratch_free(scratch);
 }
 

@@ -1,4 +1,4 @@
-#include "fs/store/codec.h"
+#include "fs/datafile/codec.h"
 
 #include <fcntl.h>
 #include <lz4.h>

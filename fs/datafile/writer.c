@@ -1,5 +1,5 @@
 /* A log's life, and writing to it. */
-#include "fs/store/log.h"
+#include "fs/datafile/datafile.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/io.h"
-#include "fs/store/frame.h"
+#include "fs/datafile/format.h"
 
 enum {
     TAIL_SIZE = 32 * 1024,     /* small appends gather in memory up to this */
@@ -15,60 +15,60 @@ enum {
     WRITE_BEHIND = 256 * 1024, /* the disk starts on this much while the writer goes on */
 };
 
-struct log *log_new(struct disk_store *disk, uint64_t id, enum compression compression)
+struct datafile *datafile_new(struct volume *disk, uint64_t id, enum compression compression)
 {
-    struct log *log = malloc(sizeof *log);
+    struct datafile *log = malloc(sizeof *log);
     if (log)
-        *log = (struct log){.file = {.id = id, .descriptor = -1},
-                            .disk = disk,
-                            .references = 1,
-                            .compression = compression,
-                            .coded = compression != COMPRESSION_NONE || disk->keys.cipher};
+        *log = (struct datafile){.file = {.id = id, .descriptor = -1},
+                                 .disk = disk,
+                                 .references = 1,
+                                 .compression = compression,
+                                 .coded = compression != COMPRESSION_NONE || disk->keys.cipher};
     return log;
 }
 
-void log_adopt(struct log *log)
+void datafile_adopt(struct datafile *log)
 {
     log->file.exists = true;
     log->file.name_ticket = shared_sync_ticket(&log->disk->folder_sync);
 }
 
-void log_adopt_sealed(struct log *log, struct log_mark mark, uint32_t table_checksum)
+void datafile_adopt_sealed(struct datafile *log, struct datafile_mark mark, uint32_t table_checksum)
 {
     if (mark.size)
-        log_adopt(log);
+        datafile_adopt(log);
     log->written = mark;
     log->table_checksum = table_checksum;
     log->sealed = true;
 }
 
-struct log *log_hold(struct log *log)
+struct datafile *datafile_hold(struct datafile *log)
 {
     log->references++;
     return log;
 }
 
-void log_drop(struct log *log)
+void datafile_drop(struct datafile *log)
 {
     if (!log || --log->references > 0)
         return;
-    log_reset(log);
-    data_file_retire(log->disk, &log->file, log->discarded);
+    datafile_reset(log);
+    volume_file_retire(log->disk, &log->file, log->discarded);
 }
 
-void log_discard(struct log *log)
+void datafile_discard(struct datafile *log)
 {
     if (log)
         log->discarded = true;
-    log_drop(log);
+    datafile_drop(log);
 }
 
-uint64_t log_footprint(const struct log *log)
+uint64_t datafile_footprint(const struct datafile *log)
 {
     return log->written.stored + log->tail.size + frame_table_size(log, log->written.size);
 }
 
-static double stored_offset(const struct log *log, uint64_t at)
+static double stored_offset(const struct datafile *log, uint64_t at)
 {
     uint64_t number = at / CODED_FRAME_SIZE, start = number * CODED_FRAME_SIZE;
     if (at >= log->written.size)
@@ -78,25 +78,25 @@ static double stored_offset(const struct log *log, uint64_t at)
     return (double)entry->offset + (double)(entry->size * (at - start)) / (double)plain_size;
 }
 
-double log_share(const struct log *log, uint64_t at, uint64_t size)
+double datafile_share(const struct datafile *log, uint64_t at, uint64_t size)
 {
     return stored_offset(log, at + size) - stored_offset(log, at);
 }
 
 /* Writes after the last frame. */
-static int write_out(struct log *log, struct iovec *parts, int count)
+static int write_out(struct datafile *log, struct iovec *parts, int count)
 {
     uint64_t size = 0;
     for (int i = 0; i < count; i++)
         size += parts[i].iov_len;
     if (!size)
         return 0;
-    int error = disk_store_check_room(log->disk, size);
-    int descriptor = error ? error : data_file_pin(log->disk, &log->file, true);
+    int error = volume_check_room(log->disk, size);
+    int descriptor = error ? error : volume_file_pin(log->disk, &log->file, true);
     if (descriptor < 0)
         return descriptor;
     if (log->durable)
-        data_file_expect(log->disk, &log->file, log->written.stored, size);
+        volume_file_expect(log->disk, &log->file, log->written.stored, size);
     if (write_all_at(descriptor, parts, count, log->written.stored) < 0)
         error = system_error("write data/" DATA_FILE_NAME, (unsigned long long)log->file.id);
     uint64_t behind = (log->written.stored + size) / RAW_FRAME_SIZE * RAW_FRAME_SIZE;
@@ -105,12 +105,12 @@ static int write_out(struct log *log, struct iovec *parts, int count)
         sync_file_range(descriptor, log->flushed, behind - log->flushed, SYNC_FILE_RANGE_WRITE);
         log->flushed = behind;
     }
-    data_file_unpin(log->disk, &log->file);
+    volume_file_unpin(log->disk, &log->file);
     return error;
 }
 
 /* The first of the two parts holds whole frames, unless the second is empty. */
-static int write_raw(struct log *log, struct iovec parts[2])
+static int write_raw(struct datafile *log, struct iovec parts[2])
 {
     uint64_t size = 0;
     for (int i = 0; i < 2; i++) {
@@ -131,7 +131,7 @@ static int write_raw(struct log *log, struct iovec parts[2])
     return error;
 }
 
-static int write_coded(struct log *log, const char *bytes, size_t size)
+static int write_coded(struct datafile *log, const char *bytes, size_t size)
 {
     if (!size)
         return 0;
@@ -166,7 +166,7 @@ static int write_coded(struct log *log, const char *bytes, size_t size)
 }
 
 /* Writes the tail, and then `more`, as frames. */
-static int write_frames(struct log *log, const void *more, size_t size)
+static int write_frames(struct datafile *log, const void *more, size_t size)
 {
     int error;
     if (log->coded) {
@@ -181,7 +181,7 @@ static int write_frames(struct log *log, const void *more, size_t size)
     return error;
 }
 
-int log_append(struct log *log, const void *bytes, size_t size)
+int datafile_append(struct datafile *log, const void *bytes, size_t size)
 {
     if (log->tail.size + size < TAIL_SIZE)
         return buffer_append(&log->tail, bytes, size);
@@ -193,7 +193,7 @@ int log_append(struct log *log, const void *bytes, size_t size)
     return error ? error : buffer_append(&log->tail, (const char *)bytes + size - left, left);
 }
 
-int log_cut(struct log *log)
+int datafile_cut(struct datafile *log)
 {
     static const char zeros[RAW_FRAME_SIZE];
     /* A raw frame is padded on the disk; a short coded one reads as if it were. */
@@ -205,12 +205,12 @@ int log_cut(struct log *log)
     return error;
 }
 
-int log_finish(struct log *log)
+int datafile_finish(struct datafile *log)
 {
     return write_frames(log, NULL, 0);
 }
 
-int log_seal(struct log *log)
+int datafile_seal(struct datafile *log)
 {
     int error = write_out(log, &(struct iovec){log->table.data, log->table.size}, 1);
     if (error)
@@ -222,36 +222,38 @@ int log_seal(struct log *log)
     return 0;
 }
 
-int log_sync(struct log *log)
+int datafile_sync(struct datafile *log)
 {
     if (!log->file.exists)
         return 0;
     bool doubtful;
-    int error = data_file_sync(log->disk, &log->file, &doubtful);
+    int error = volume_file_sync(log->disk, &log->file, &doubtful);
     if (!error && doubtful)
-        error = log_verify(log, &(uint64_t){0});
-    return log_reader_error(error);
+        error = datafile_verify(log, &(uint64_t){0});
+    return datafile_reader_error(error);
 }
 
-const void *log_table_since(const struct log *log, struct log_mark mark, size_t *size)
+const void *datafile_table_since(const struct datafile *log, struct datafile_mark mark,
+                                 size_t *size)
 {
     size_t start = frame_table_size(log, mark.size);
     *size = log->table.size - start;
     return buffer_text(&log->table) + start;
 }
 
-void log_reset(struct log *log)
+void datafile_reset(struct datafile *log)
 {
     if (log->sealed)
-        window_cache_forget(log->disk->windows, log->file.id, &log->windows);
+        cache_forget(log->disk->windows, log->file.id, &log->windows);
     buffer_free(&log->table);
     buffer_free(&log->tail);
-    log->written = (struct log_mark){0};
+    log->written = (struct datafile_mark){0};
     log->flushed = 0;
     log->sealed = false;
 }
 
-int log_restore(struct log *log, struct log_mark mark, const void *table, size_t size)
+int datafile_restore(struct datafile *log, struct datafile_mark mark, const void *table,
+                     size_t size)
 {
     if (mark.size % frame_size(log) || log->table.size + size != frame_table_size(log, mark.size))
         return -EUCLEAN;
@@ -260,19 +262,19 @@ int log_restore(struct log *log, struct log_mark mark, const void *table, size_t
     return buffer_append(&log->table, table, size);
 }
 
-int log_trim(struct log *log, uint64_t stored)
+int datafile_trim(struct datafile *log, uint64_t stored)
 {
     if (!log->file.exists)
         return 0;
     if (!stored)
-        return data_file_delete(log->disk, &log->file);
-    int descriptor = data_file_pin(log->disk, &log->file, false);
+        return volume_file_delete(log->disk, &log->file);
+    int descriptor = volume_file_pin(log->disk, &log->file, false);
     if (descriptor < 0)
         return descriptor;
     int error = 0;
     /* A file that is too short is damaged, and stays so. */
     if (lseek(descriptor, 0, SEEK_END) > (off_t)stored && ftruncate(descriptor, stored) < 0)
         error = system_error("shorten data/" DATA_FILE_NAME, (unsigned long long)log->file.id);
-    data_file_unpin(log->disk, &log->file);
+    volume_file_unpin(log->disk, &log->file);
     return error;
 }

@@ -6,7 +6,7 @@
 #include "fs/base/error.h"
 #include "fs/base/io.h"
 #include "fs/base/metrics.h"
-#include "fs/store/frame.h"
+#include "fs/datafile/format.h"
 
 enum {
     RAW_BATCH = 256, /* frames in one read */
@@ -21,12 +21,12 @@ enum {
 
 /* A read that is under way: the file is pinned. */
 struct reading {
-    struct log *log;
+    struct datafile *log;
     int descriptor;
     struct codec codec;
 };
 
-static int damaged(const struct log *log, const char *how, uint64_t offset)
+static int damaged(const struct datafile *log, const char *how, uint64_t offset)
 {
     metrics_add(&metrics.checksum_failures, 1);
     return refuse(EUCLEAN, "data/" DATA_FILE_NAME " is damaged: %s at byte %llu; " REMEDY,
@@ -38,7 +38,7 @@ static int unreadable(int error)
     return refuse(error == -ENOENT ? EUCLEAN : EIO, "%s; if it lasts, " REMEDY, error_text());
 }
 
-static int check_read(const struct log *log, ssize_t got, size_t size, uint64_t offset)
+static int check_read(const struct datafile *log, ssize_t got, size_t size, uint64_t offset)
 {
     if (got < 0) {
         return unreadable(
@@ -55,7 +55,7 @@ static int read_stored(const struct reading *reading, uint64_t offset, size_t si
 
 static int read_table(const struct reading *reading, uint64_t first, size_t count, void *into)
 {
-    const struct log *log = reading->log;
+    const struct datafile *log = reading->log;
     size_t entry = frame_entry_size(log);
     if (log->sealed)
         return read_stored(reading, log->written.stored + first * entry, count * entry, into);
@@ -66,7 +66,7 @@ static int read_table(const struct reading *reading, uint64_t first, size_t coun
 /* The wanted bytes go straight to the caller; only the ends of the outer frames go elsewhere. */
 static int read_raw(const struct reading *reading, uint64_t at, size_t size, char *into)
 {
-    const struct log *log = reading->log;
+    const struct datafile *log = reading->log;
     uint64_t first = at / RAW_FRAME_SIZE, start = first * RAW_FRAME_SIZE;
     uint64_t end = MIN(roundup(at + size, RAW_FRAME_SIZE), log->written.size);
     size_t count = howmany(end - start, RAW_FRAME_SIZE);
@@ -134,13 +134,13 @@ static int read_coded(struct reading *reading, uint64_t at, size_t size, char *i
     return error;
 }
 
-static int read_frames(struct log *log, uint64_t at, size_t size, char *into)
+static int read_frames(struct datafile *log, uint64_t at, size_t size, char *into)
 {
     if (!size)
         return 0;
     if (!log->file.exists)
         return damaged(log, "it is missing", at);
-    struct reading reading = {log, data_file_pin(log->disk, &log->file, false), frame_codec(log)};
+    struct reading reading = {log, volume_file_pin(log->disk, &log->file, false), frame_codec(log)};
     if (reading.descriptor < 0)
         return unreadable(reading.descriptor);
     size_t batch = frame_size(log) * (log->coded ? CODED_BATCH : RAW_BATCH);
@@ -151,31 +151,31 @@ static int read_frames(struct log *log, uint64_t at, size_t size, char *into)
                            : read_raw(&reading, at + done, step, into + done);
     }
     codec_free(&reading.codec);
-    data_file_unpin(log->disk, &log->file);
+    volume_file_unpin(log->disk, &log->file);
     return error;
 }
 
 /* A power of two, small enough that each log of its company can keep one. Larger windows would all
  * be evicted before the next reducer came. */
-static size_t window_size_for(const struct log *log, enum read_kind kind)
+static size_t window_size_for(const struct datafile *log, enum read_kind kind)
 {
-    size_t share = WINDOW_CACHE_BYTES / (kind == READ_ONCE ? 2 : 8), size = WINDOW_MAX;
+    size_t share = CACHE_BYTES / (kind == READ_ONCE ? 2 : 8), size = WINDOW_MAX;
     size_t company = atomic_load_explicit(&log->company, memory_order_relaxed);
     while (size > WINDOW_MIN && size * company > share)
         size /= 2;
     return size;
 }
 
-static int read_in_window(struct log *log, size_t window_size, uint64_t at, size_t size, char *into,
-                          enum read_kind kind)
+static int read_in_window(struct datafile *log, size_t window_size, uint64_t at, size_t size,
+                          char *into, enum read_kind kind)
 {
     uint64_t start = at & ~(window_size - 1);
     /* No two windows have the same middle, whatever their sizes. */
-    struct window_key key = {log->file.id, start + window_size / 2};
-    if (!size || window_cache_read(log->disk->windows, key, at - start, size, into, kind))
+    struct cache_key key = {log->file.id, start + window_size / 2};
+    if (!size || cache_read(log->disk->windows, key, at - start, size, into, kind))
         return 0;
     window_size = MIN(log->written.size - start, window_size);
-    struct window *window = malloc(sizeof *window + window_size);
+    struct cache_entry *window = malloc(sizeof *window + window_size);
     if (!window || read_frames(log, start, window_size, window->bytes)) {
         /* The damage may be in a neighbour's frame. */
         free(window);
@@ -185,13 +185,14 @@ static int read_in_window(struct log *log, size_t window_size, uint64_t at, size
     window->size = window_size;
     window->unread = window_size - (kind == READ_ONCE ? size : 0);
     memcpy(into, window->bytes + (at - start), size);
-    window_cache_add(log->disk->windows, window, &log->windows);
+    cache_add(log->disk->windows, window, &log->windows);
     return 0;
 }
 
-static int read_range(struct log *log, uint64_t at, size_t size, char *bytes, enum read_kind kind)
+static int read_range(struct datafile *log, uint64_t at, size_t size, char *bytes,
+                      enum read_kind kind)
 {
-    if (at > log_size(log) || size > log_size(log) - at)
+    if (at > datafile_size(log) || size > datafile_size(log) - at)
         return damaged(log, "its index points past the end", at);
     if (!log->sealed) {
         size_t in_file = at < log->written.size ? MIN(size, log->written.size - at) : 0;
@@ -214,30 +215,31 @@ static int read_range(struct log *log, uint64_t at, size_t size, char *bytes, en
     return error ? error : read_in_window(log, window, at + rest, size - rest, bytes + rest, kind);
 }
 
-int log_read(struct log *log, uint64_t at, size_t size, void *into)
+int datafile_read(struct datafile *log, uint64_t at, size_t size, void *into)
 {
-    return log_reader_error(read_range(log, at, size, into, READ_ONCE));
+    return datafile_reader_error(read_range(log, at, size, into, READ_ONCE));
 }
 
-int log_read_index(struct log *log, uint64_t at, size_t size, void *into)
+int datafile_read_index(struct datafile *log, uint64_t at, size_t size, void *into)
 {
-    return log_reader_error(read_range(log, at, size, into, READ_AGAIN));
+    return datafile_reader_error(read_range(log, at, size, into, READ_AGAIN));
 }
 
-void log_prefetch_end(struct log *log, uint64_t size)
+void datafile_prefetch_end(struct datafile *log, uint64_t size)
 {
-    int descriptor = size && size < PREFETCH_MAX ? data_file_pin(log->disk, &log->file, false) : -1;
+    int descriptor =
+        size && size < PREFETCH_MAX ? volume_file_pin(log->disk, &log->file, false) : -1;
     if (descriptor < 0)
         return;
     uint64_t start = log->written.stored - MIN(log->written.stored, size + WINDOW_MAX);
     posix_fadvise(descriptor, start, PREFETCH_MAX, POSIX_FADV_WILLNEED);
-    data_file_unpin(log->disk, &log->file);
+    volume_file_unpin(log->disk, &log->file);
 }
 
-static int verify_table(struct log *log, char *scratch)
+static int verify_table(struct datafile *log, char *scratch)
 {
     struct reading reading = {.log = log,
-                              .descriptor = data_file_pin(log->disk, &log->file, false)};
+                              .descriptor = volume_file_pin(log->disk, &log->file, false)};
     if (reading.descriptor < 0)
         return unreadable(reading.descriptor);
     uint64_t size = frame_table_size(log, log->written.size);
@@ -248,13 +250,13 @@ static int verify_table(struct log *log, char *scratch)
         if (!(error = read_stored(&reading, log->written.stored + at, step, scratch)))
             sum = frame_checksum(sum, scratch, step);
     }
-    data_file_unpin(log->disk, &log->file);
+    volume_file_unpin(log->disk, &log->file);
     if (!error && sum != log->table_checksum)
         return damaged(log, "its frame table is not the committed one", log->written.stored);
     return error;
 }
 
-int log_verify(struct log *log, uint64_t *sound_size)
+int datafile_verify(struct datafile *log, uint64_t *sound_size)
 {
     *sound_size = 0;
     if (!log->written.size)
@@ -277,20 +279,21 @@ int log_verify(struct log *log, uint64_t *sound_size)
     return error;
 }
 
-ssize_t log_cursor_peek(struct log_cursor *cursor, uint64_t at, uint64_t size, const char **bytes)
+ssize_t datafile_cursor_peek(struct datafile_cursor *cursor, uint64_t at, uint64_t size,
+                             const char **bytes)
 {
-    struct log *log = cursor->log;
+    struct datafile *log = cursor->log;
     uint64_t end = cursor->start + cursor->bytes.size;
     if (at < cursor->start || at >= end) {
         /* Reading ahead doubles while the reader keeps close, and stops when it jumps. */
         uint64_t ahead = at >= end && at - end < frame_size(log) ? 2 * cursor->bytes.size : 0;
         end = at + MIN(MAX(size, ahead), CURSOR_STEP);
-        end = MAX(MIN(roundup(end, frame_size(log)), log_size(log)), at + 1);
+        end = MAX(MIN(roundup(end, frame_size(log)), datafile_size(log)), at + 1);
         cursor->start = at - at % frame_size(log);
         buffer_truncate(&cursor->bytes, 0);
         char *room = buffer_extend(&cursor->bytes, end - cursor->start);
         int error =
-            room ? log_read(log, cursor->start, end - cursor->start, room) : out_of_memory();
+            room ? datafile_read(log, cursor->start, end - cursor->start, room) : out_of_memory();
         if (error) {
             buffer_truncate(&cursor->bytes, 0);
             return error;
@@ -300,7 +303,7 @@ ssize_t log_cursor_peek(struct log_cursor *cursor, uint64_t at, uint64_t size, c
     return MIN(size, end - at);
 }
 
-void log_cursor_free(struct log_cursor *cursor)
+void datafile_cursor_free(struct datafile_cursor *cursor)
 {
     buffer_free(&cursor->bytes);
 }

@@ -1,4 +1,4 @@
-#include "fs/store/checksum.h"
+#include "fs/datafile/checksum.h"
 
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>

@@ -1,4 +1,4 @@
-#include "fs/store/disk_store.h"
+#include "fs/volume/volume.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/error.h"
-#include "fs/store/window_cache.h"
+#include "fs/datafile/cache.h"
 
 enum {
     NAME_LENGTH = 16,
@@ -27,7 +27,7 @@ struct file_name {
     char text[NAME_LENGTH + 1];
 };
 
-static struct file_name name_of(const struct data_file *file)
+static struct file_name name_of(const struct volume_file *file)
 {
     struct file_name name;
     snprintf(name.text, sizeof name.text, DATA_FILE_NAME, (unsigned long long)file->id);
@@ -36,7 +36,7 @@ static struct file_name name_of(const struct data_file *file)
 
 static int sync_folder(void *context)
 {
-    struct disk_store *disk = context;
+    struct volume *disk = context;
     return fsync(disk->folder) < 0 ? -errno : 0;
 }
 
@@ -48,13 +48,13 @@ static int descriptors_to_spare(void)
     return MAX((int)MIN(limit.rlim_cur, OPEN_FILES_MAX) - SPARE_DESCRIPTORS, OPEN_FILES_MIN);
 }
 
-int disk_store_open(struct disk_store *disk, int store, bool read_only, uint64_t reserve)
+int volume_open(struct volume *disk, int store, bool read_only, uint64_t reserve)
 {
-    *disk = (struct disk_store){.read_only = read_only,
-                                .last_id = clock_now() / 1000,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .unpinned = PTHREAD_COND_INITIALIZER,
-                                .open_limit = descriptors_to_spare()};
+    *disk = (struct volume){.read_only = read_only,
+                            .last_id = clock_now() / 1000,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .unpinned = PTHREAD_COND_INITIALIZER,
+                            .open_limit = descriptors_to_spare()};
     TAILQ_INIT(&disk->idle);
     TAILQ_INIT(&disk->trash);
     shared_sync_init(&disk->folder_sync, sync_folder, disk);
@@ -64,28 +64,28 @@ int disk_store_open(struct disk_store *disk, int store, bool read_only, uint64_t
     struct statfs kind;
     disk->allocates_ahead = !fstatfs(disk->folder, &kind) && kind.f_type == EXT4_SUPER_MAGIC;
     struct statvfs space;
-    int error = disk_store_space(disk, &space);
+    int error = volume_space(disk, &space);
     if (error)
         return error;
     uint64_t hundredth = space.f_blocks * space.f_frsize / 100;
     disk->reserve = reserve != DEFAULT_RESERVE
                         ? reserve
                         : MIN(MAX(hundredth, DEFAULT_RESERVE_MIN), DEFAULT_RESERVE_MAX);
-    disk->windows = window_cache_new();
+    disk->windows = cache_new();
     return disk->windows ? 0 : out_of_memory();
 }
 
-void disk_store_close(struct disk_store *disk)
+void volume_close(struct volume *disk)
 {
-    struct data_file *file, *next;
+    struct volume_file *file, *next;
     TAILQ_FOREACH_SAFE(file, &disk->trash, link, next)
         free(file);
-    window_cache_free(disk->windows);
+    cache_free(disk->windows);
     keys_free(&disk->keys);
     cleanup_close(&disk->folder);
 }
 
-int disk_store_list(struct disk_store *disk, struct buffer *ids)
+int volume_list(struct volume *disk, struct buffer *ids)
 {
     AUTO_CLOSE int folder = openat(disk->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     _Alignas(struct dirent64) char entries[32 * 1024];
@@ -103,7 +103,7 @@ int disk_store_list(struct disk_store *disk, struct buffer *ids)
     return size < 0 ? system_error("list the store's data folder") : buffer_status(ids);
 }
 
-int disk_store_space(struct disk_store *disk, struct statvfs *space)
+int volume_space(struct volume *disk, struct statvfs *space)
 {
     if (fstatvfs(disk->folder, space) < 0)
         return system_error("measure the store's disk");
@@ -111,10 +111,10 @@ int disk_store_space(struct disk_store *disk, struct statvfs *space)
     return 0;
 }
 
-int disk_store_check_room(struct disk_store *disk, uint64_t size)
+int volume_check_room(struct volume *disk, uint64_t size)
 {
     struct statvfs space;
-    int error = disk_store_space(disk, &space);
+    int error = volume_space(disk, &space);
     /* Some filesystems, such as ramfs, report no size at all. */
     if (!error && space.f_blocks && space.f_bavail * space.f_frsize < size)
         return refuse(ENOSPC, "the store's disk is full, but for its reserve; release a shuffle "
@@ -122,19 +122,19 @@ int disk_store_check_room(struct disk_store *disk, uint64_t size)
     return error;
 }
 
-uint64_t disk_store_new_id(struct disk_store *disk)
+uint64_t volume_new_id(struct volume *disk)
 {
     return ++disk->last_id;
 }
 
-void disk_store_note_id(struct disk_store *disk, uint64_t id)
+void volume_note_id(struct volume *disk, uint64_t id)
 {
     if (id > disk->last_id)
         disk->last_id = id;
 }
 
 /* The store's lock is held. */
-static void close_idle(struct disk_store *disk, struct data_file *file)
+static void close_idle(struct volume *disk, struct volume_file *file)
 {
     TAILQ_REMOVE(&disk->idle, file, link);
     close(file->descriptor);
@@ -144,7 +144,7 @@ static void close_idle(struct disk_store *disk, struct data_file *file)
 }
 
 /* The store's lock is held, and is let go during the open, which may wait for the disk. */
-static int open_pinned(struct disk_store *disk, struct data_file *file)
+static int open_pinned(struct volume *disk, struct volume_file *file)
 {
     int flags = disk->read_only ? O_RDONLY : O_RDWR | (file->exists ? 0 : O_CREAT | O_EXCL);
     disk->open_files++;
@@ -169,7 +169,7 @@ static int open_pinned(struct disk_store *disk, struct data_file *file)
     return result;
 }
 
-int data_file_pin(struct disk_store *disk, struct data_file *file, bool to_write)
+int volume_file_pin(struct volume *disk, struct volume_file *file, bool to_write)
 {
     HOLD(&disk->lock);
     file->unsynced |= to_write;
@@ -186,7 +186,7 @@ int data_file_pin(struct disk_store *disk, struct data_file *file, bool to_write
     return file->descriptor;
 }
 
-void data_file_unpin(struct disk_store *disk, struct data_file *file)
+void volume_file_unpin(struct volume *disk, struct volume_file *file)
 {
     HOLD(&disk->lock);
     if (--file->pins == 0) {
@@ -196,16 +196,16 @@ void data_file_unpin(struct disk_store *disk, struct data_file *file)
 }
 
 /* ext4 otherwise books the space a page at a time, which takes a sixth of a large write. */
-void data_file_expect(const struct disk_store *disk, const struct data_file *file, uint64_t offset,
-                      uint64_t size)
+void volume_file_expect(const struct volume *disk, const struct volume_file *file, uint64_t offset,
+                        uint64_t size)
 {
     if (disk->allocates_ahead && size >= WORTH_ALLOCATING)
         fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, offset, size);
 }
 
-int data_file_sync(struct disk_store *disk, struct data_file *file, bool *doubtful)
+int volume_file_sync(struct volume *disk, struct volume_file *file, bool *doubtful)
 {
-    int descriptor = data_file_pin(disk, file, false);
+    int descriptor = volume_file_pin(disk, file, false);
     if (descriptor < 0)
         return descriptor;
     int error = fdatasync(descriptor) < 0 ? system_error("sync data/%s", name_of(file).text) : 0;
@@ -214,7 +214,7 @@ int data_file_sync(struct disk_store *disk, struct data_file *file, bool *doubtf
         *doubtful = file->closed_unsynced;
         file->unsynced = file->closed_unsynced = false;
     }
-    data_file_unpin(disk, file);
+    volume_file_unpin(disk, file);
     if (error)
         return error;
     error = shared_sync_await(&disk->folder_sync, file->name_ticket);
@@ -224,7 +224,7 @@ int data_file_sync(struct disk_store *disk, struct data_file *file, bool *doubtf
     return refuse(-error, "cannot sync the store's data folder: %s", strerror(-error));
 }
 
-int data_file_delete(struct disk_store *disk, struct data_file *file)
+int volume_file_delete(struct volume *disk, struct volume_file *file)
 {
     {
         HOLD(&disk->lock);
@@ -238,7 +238,7 @@ int data_file_delete(struct disk_store *disk, struct data_file *file)
     return 0;
 }
 
-void data_file_retire(struct disk_store *disk, struct data_file *file, bool discard)
+void volume_file_retire(struct volume *disk, struct volume_file *file, bool discard)
 {
     discard = discard && file->exists && !disk->read_only;
     {
@@ -254,20 +254,20 @@ void data_file_retire(struct disk_store *disk, struct data_file *file, bool disc
         disk->on_trash(disk->context);
 }
 
-int disk_store_empty_trash(struct disk_store *disk, int (*barrier)(void *context))
+int volume_empty_trash(struct volume *disk, int (*barrier)(void *context))
 {
-    struct data_file_list files = TAILQ_HEAD_INITIALIZER(files);
+    struct volume_file_list files = TAILQ_HEAD_INITIALIZER(files);
     {
         HOLD(&disk->lock);
         TAILQ_CONCAT(&files, &disk->trash, link);
     }
     int error = TAILQ_EMPTY(&files) ? 0 : barrier(disk->context);
     bool may_delete = !error;
-    struct data_file *file, *next;
+    struct volume_file *file, *next;
     TAILQ_FOREACH_SAFE(file, &files, link, next) {
         if (!may_delete)
             break;
-        int failure = data_file_delete(disk, file);
+        int failure = volume_file_delete(disk, file);
         if (failure) {
             error = failure;
             continue;

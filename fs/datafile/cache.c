@@ -1,4 +1,4 @@
-#include "fs/store/window_cache.h"
+#include "fs/datafile/cache.h"
 
 #include <string.h>
 #define XXH_INLINE_ALL
@@ -10,19 +10,19 @@ enum { SHARDS = 16, BUCKETS = 4096 };
 
 /* All of an owner's windows are in one shard. */
 struct shard {
-    pthread_mutex_t lock;        /* protects the rest */
-    TAILQ_HEAD(, window) by_age; /* oldest first */
-    struct window_cache_usage usage;
-    struct window_list buckets[BUCKETS];
+    pthread_mutex_t lock;             /* protects the rest */
+    TAILQ_HEAD(, cache_entry) by_age; /* oldest first */
+    struct cache_usage usage;
+    struct cache_entry_list buckets[BUCKETS];
 };
 
-struct window_cache {
+struct cache {
     struct shard shards[SHARDS];
 };
 
-struct window_cache *window_cache_new(void)
+struct cache *cache_new(void)
 {
-    struct window_cache *cache = calloc(1, sizeof *cache);
+    struct cache *cache = calloc(1, sizeof *cache);
     for (int i = 0; cache && i < SHARDS; i++) {
         cache->shards[i].lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
         TAILQ_INIT(&cache->shards[i].by_age);
@@ -31,25 +31,25 @@ struct window_cache *window_cache_new(void)
 }
 
 /* Hashed, since a shuffle's logs may have ids in any stride, such as every second one. */
-static struct shard *shard_of(struct window_cache *cache, uint64_t owner)
+static struct shard *shard_of(struct cache *cache, uint64_t owner)
 {
     return &cache->shards[XXH3_64bits(&owner, sizeof owner) % SHARDS];
 }
 
-static struct window_list *bucket_of(struct shard *shard, struct window_key key)
+static struct cache_entry_list *bucket_of(struct shard *shard, struct cache_key key)
 {
     return &shard->buckets[XXH3_64bits(&key, sizeof key) % BUCKETS];
 }
 
-static struct window *find(struct shard *shard, struct window_key key)
+static struct cache_entry *find(struct shard *shard, struct cache_key key)
 {
-    struct window *window = LIST_FIRST(bucket_of(shard, key));
+    struct cache_entry *window = LIST_FIRST(bucket_of(shard, key));
     while (window && (window->key.owner != key.owner || window->key.number != key.number))
         window = LIST_NEXT(window, in_bucket);
     return window;
 }
 
-static void drop(struct shard *shard, struct window *window)
+static void drop(struct shard *shard, struct cache_entry *window)
 {
     LIST_REMOVE(window, in_bucket);
     if (window->is_listed)
@@ -59,19 +59,19 @@ static void drop(struct shard *shard, struct window *window)
     free(window);
 }
 
-void window_cache_free(struct window_cache *cache)
+void cache_free(struct cache *cache)
 {
     for (int i = 0; cache && i < SHARDS; i++) {
-        struct window *window, *next;
+        struct cache_entry *window, *next;
         TAILQ_FOREACH_SAFE(window, &cache->shards[i].by_age, by_age, next)
             free(window);
     }
     free(cache);
 }
 
-static struct window *use(struct shard *shard, struct window_key key)
+static struct cache_entry *use(struct shard *shard, struct cache_key key)
 {
-    struct window *window = find(shard, key);
+    struct cache_entry *window = find(shard, key);
     if (!window) {
         shard->usage.misses++;
         return NULL;
@@ -81,12 +81,12 @@ static struct window *use(struct shard *shard, struct window_key key)
     return window;
 }
 
-bool window_cache_read(struct window_cache *cache, struct window_key key, size_t offset,
-                       size_t size, void *into, enum read_kind kind)
+bool cache_read(struct cache *cache, struct cache_key key, size_t offset, size_t size, void *into,
+                enum read_kind kind)
 {
     struct shard *shard = shard_of(cache, key.owner);
     HOLD(&shard->lock);
-    struct window *window = use(shard, key);
+    struct cache_entry *window = use(shard, key);
     if (!window)
         return false;
     memcpy(into, window->bytes + offset, size);
@@ -95,19 +95,19 @@ bool window_cache_read(struct window_cache *cache, struct window_key key, size_t
     return true;
 }
 
-bool window_cache_get(struct window_cache *cache, struct window_key key, struct buffer *into)
+bool cache_get(struct cache *cache, struct cache_key key, struct buffer *into)
 {
     struct shard *shard = shard_of(cache, key.owner);
     HOLD(&shard->lock);
-    struct window *window = use(shard, key);
+    struct cache_entry *window = use(shard, key);
     return window && !buffer_append(into, window->bytes, window->size);
 }
 
-void window_cache_add(struct window_cache *cache, struct window *window, struct window_list *owned)
+void cache_add(struct cache *cache, struct cache_entry *window, struct cache_entry_list *owned)
 {
     struct shard *shard = shard_of(cache, window->key.owner);
     HOLD(&shard->lock);
-    struct window *twin = find(shard, window->key);
+    struct cache_entry *twin = find(shard, window->key);
     if (twin) {
         twin->unread -= MIN(twin->unread, window->size - window->unread);
         free(window);
@@ -121,8 +121,8 @@ void window_cache_add(struct window_cache *cache, struct window *window, struct 
     TAILQ_INSERT_TAIL(&shard->by_age, window, by_age);
     shard->usage.bytes += sizeof *window + window->size;
     /* One that was used gets a second turn. That keeps list upkeep out of the reads. */
-    while (shard->usage.bytes > WINDOW_CACHE_BYTES / SHARDS) {
-        struct window *oldest = TAILQ_FIRST(&shard->by_age);
+    while (shard->usage.bytes > CACHE_BYTES / SHARDS) {
+        struct cache_entry *oldest = TAILQ_FIRST(&shard->by_age);
         if (!oldest->was_used) {
             drop(shard, oldest);
             continue;
@@ -133,18 +133,18 @@ void window_cache_add(struct window_cache *cache, struct window *window, struct 
     }
 }
 
-void window_cache_forget(struct window_cache *cache, uint64_t owner, struct window_list *owned)
+void cache_forget(struct cache *cache, uint64_t owner, struct cache_entry_list *owned)
 {
     struct shard *shard = shard_of(cache, owner);
     HOLD(&shard->lock);
-    struct window *window, *next;
+    struct cache_entry *window, *next;
     LIST_FOREACH_SAFE(window, owned, in_owner, next)
         drop(shard, window);
 }
 
-struct window_cache_usage window_cache_usage(struct window_cache *cache)
+struct cache_usage cache_usage(struct cache *cache)
 {
-    struct window_cache_usage total = {0};
+    struct cache_usage total = {0};
     for (int i = 0; i < SHARDS; i++) {
         struct shard *shard = &cache->shards[i];
         HOLD(&shard->lock);
