@@ -1,20 +1,24 @@
 # `make` builds build/shufflefs. `make BUILD=build/asan SANITIZE=address,undefined` builds a
-# checked copy beside it. Other targets come from the *.mk file next to what they build.
+# checked copy beside it, with assertions. Other targets come from the *.mk file next to what they
+# build.
 VERSION := 0.2.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
-PACKAGES := fuse3 sqlite3 libisal liblz4 libzstd libcrypto libxxhash jansson zlib libsystemd
+PACKAGES := fuse3 sqlite3 libisal liblz4 libzstd libcrypto libxxhash jansson zlib liblzma \
+            libsystemd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
                    -fno-omit-frame-pointer)
+ASSERTIONS := $(if $(SANITIZE),-DSHUFFLEFS_ASSERTIONS)
 ALL_CPPFLAGS := -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DSHUFFLEFS_VERSION='"$(VERSION)"' \
-                $(shell $(PKG_CONFIG) --cflags $(PACKAGES)) $(CPPFLAGS)
+                $(ASSERTIONS) $(shell $(PKG_CONFIG) --cflags $(PACKAGES)) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
-ALL_LDLIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(LDLIBS)
+# Debian ships no pkg-config file for libbz2.
+ALL_LDLIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lbz2 $(LDLIBS)
 
-SOURCES := $(wildcard fs/*/*.c meta/*.c)
+SOURCES := $(sort $(shell find fs meta -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 # Everything but main(), for the tests to link.
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/fs/cli/main.o,$(OBJECTS))
