@@ -9,7 +9,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
-#include "fs/shuffle/config.h"
 #include "fs/shuffle/janitor.h"
 #include "fs/shuffle/recovery.h"
 
@@ -155,10 +154,8 @@ static int open_parts(struct catalog *catalog, const struct catalog_options *opt
 
 static int open_store(struct catalog *catalog, const struct catalog_options *options)
 {
-    if (asprintf(&catalog->config, CONFIG_DEFAULTS "%s", options->config ?: "") < 0) {
-        catalog->config = NULL;
+    if (!(catalog->config = strdup(options->config ?: "")))
         return out_of_memory();
-    }
     catalog->path = realpath(options->path, NULL);
     if (catalog->path)
         catalog->descriptor = open(catalog->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

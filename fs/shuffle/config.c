@@ -96,6 +96,12 @@ static bool parse_compression(const char *text, int64_t *compression)
     return parse_choice(text, names, compression);
 }
 
+static bool parse_switch(const char *text, int64_t *is_on)
+{
+    static const char *const names[] = {"off", "on", NULL};
+    return parse_choice(text, names, is_on);
+}
+
 enum {
     INHERITED = SCOPE_APP | SCOPE_SHUFFLE,
     EVERYWHERE = INHERITED | SCOPE_ATTEMPT | SCOPE_EXECUTOR
@@ -105,7 +111,7 @@ enum {
 static const struct key {
     const char *name;
     size_t offset;
-    bool (*parse)(const char *text, int64_t *value); /* NULL if the value is a name */
+    bool (*parse)(const char *text, int64_t *value); /* NULL if the value is text */
     const char *expected;
     unsigned scopes;
     bool is_word; /* so it is kept in lower case */
@@ -115,10 +121,13 @@ static const struct key {
      INHERITED | SCOPE_ATTEMPT, false},
     {SETTING(durability), parse_durability, "power or process", INHERITED, true},
     {SETTING(compression), parse_compression, "none, lz4 or zstd", INHERITED, true},
+    {SETTING(direct_io), parse_switch, "on or off", INHERITED, true},
     {SETTING(attempt_ttl), parse_time, "a time such as 90s or 24h, or none", INHERITED, true},
     {SETTING(quota), parse_quota, "a size such as 500M, or none", SCOPE_APP, false},
     {SETTING(ttl), parse_time, "a time such as 90s or 7d, or none", SCOPE_APP, true},
     {"executor", 0, NULL, NULL, SCOPE_ATTEMPT, false},
+    {"key", 0, NULL, NULL, SCOPE_SHUFFLE, false},
+    {"format", 0, NULL, NULL, SCOPE_SHUFFLE, false},
 };
 
 static const struct key *find_key(const char *name)
@@ -137,6 +146,11 @@ unsigned config_scopes(const char *name)
     return strchr(name, '.') ? EVERYWHERE : 0;
 }
 
+bool config_may_be_late(const char *key)
+{
+    return !strcmp(key, "maps") || !strcmp(key, "key") || !strcmp(key, "format");
+}
+
 int config_set_line(void *config, char *line)
 {
     char *equals = strchr(line, '=');
@@ -149,12 +163,15 @@ int config_set_line(void *config, char *line)
     if (!config_scopes(name) || strpbrk(name, " \t"))
         return refuse(EINVAL,
                       "there is no key '%.80s'; use maps, partitions, durability, compression, "
-                      "attempt_ttl, quota, ttl, executor, or a word of your own with a dot in it",
+                      "direct_io, attempt_ttl, key, format, quota, ttl, executor, or a word of "
+                      "your own with a dot in it",
                       name);
     if (key) {
         int64_t number;
         name = key->name;
-        value = lines_drop_comment(value);
+        /* In free text, such as a column's name, a # starts no comment. */
+        if (key->parse || !strcmp(name, "executor"))
+            value = lines_drop_comment(value);
         if (key->parse && !key->parse(value, &number))
             return refuse(EINVAL, "%s cannot be '%.80s'; give %s", name, value, key->expected);
         for (char *at = value; key->is_word && *at; at++)

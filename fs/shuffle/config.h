@@ -12,17 +12,19 @@ enum { UNSET = -1 };
 enum durability { DURABILITY_POWER, DURABILITY_PROCESS };
 
 struct settings {
-    int64_t maps, partitions, durability, compression, quota;
+    int64_t maps, partitions, durability, compression, direct_io, quota;
     int64_t attempt_ttl, ttl; /* in nanoseconds */
 };
 
 /* Where a key can be set. */
 enum scope { SCOPE_APP = 1, SCOPE_SHUFFLE = 2, SCOPE_ATTEMPT = 4, SCOPE_EXECUTOR = 8 };
 
-#define CONFIG_DEFAULTS "durability=power\ncompression=none\nattempt_ttl=24h\n"
+#define CONFIG_DEFAULTS "durability=power\ncompression=none\nattempt_ttl=24h\ndirect_io=off\n"
 
 /* 0 for a key that does not exist. */
 unsigned config_scopes(const char *key);
+/* Whether a shuffle may be given the key, once, after its other settings are fixed. */
+bool config_may_be_late(const char *key);
 /* Checks one `key=value` line, and sets it in the table `config`. Fits struct lines. */
 int config_set_line(void *config, char *line);
 /* The same for each line of `text`, which may be NULL. */

@@ -39,7 +39,9 @@ static int in_force(const struct object *object, json_t **config)
     size_t depth = 0;
     for (; object; object = is_frozen(object) ? NULL : object->parent)
         levels[depth++] = own_config(object);
-    int error = (*config = json_object()) ? 0 : out_of_memory();
+    /* A shuffle may have been fixed by a release that had fewer keys. */
+    int error =
+        (*config = json_object()) ? config_set_text(*config, CONFIG_DEFAULTS) : out_of_memory();
     while (!error && depth-- > 0)
         error = config_set_text(*config, levels[depth]);
     return error;
@@ -123,6 +125,8 @@ static int check_key(struct object *object, json_t *current, json_t *changes, co
         return 0;
     if (!was && !strcmp(key, "maps"))
         return check_covers_commits((struct folder *)object, config_settings(changes).maps) ?: 1;
+    if (!was && config_may_be_late(key))
+        return 1;
     return refuse(EBUSY,
                   "%.200s is fixed (%.200s) since the shuffle has had an attempt; remove the "
                   "shuffle to change it",

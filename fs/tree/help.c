@@ -23,7 +23,8 @@ static const char help[] =
     "  .checksums (PARTITION crc32c:HEX)  .header  .config  .status\n"
     "In an application:\n"
     "  .executors/ID    .blocks/NAME (write .NAME, then rename it)\n"
-    ".config keys: maps partitions durability compression attempt_ttl quota ttl executor\n"
+    ".config keys: maps partitions durability compression direct_io attempt_ttl key format\n"
+    "              quota ttl executor\n"
     "Here: .errors says why something was refused; .status; .metrics. See shufflefs(5).\n";
 
 int report_help(struct buffer *into)
