@@ -259,6 +259,111 @@ int configure_set(struct object *object, json_t *changes)
     return result > 0 ? configure_sync((struct folder *)object) : result;
 }
 
+/* A line of a .config that has not ended, and what it is checked against. */
+struct partial_line {
+    struct object *object;
+    json_t *current;
+    const char *text;
+};
+
+static int check_with_ending(const struct partial_line *partial, const char *ending)
+{
+    AUTO_BUFFER line = {0};
+    json_auto_t *changes = json_object();
+    if (!changes || buffer_printf(&line, "%s%s", partial->text, ending))
+        return out_of_memory();
+    int error = config_set_line(changes, line.data);
+    if (error)
+        return error;
+    const char *key = json_object_iter_key(json_object_iter(changes));
+    int verdict = check_key(partial->object, partial->current, changes, key);
+    return MIN(verdict, 0);
+}
+
+/* Whether the rest of `word`, from some point on, would make the line right. */
+static bool can_end_like(const struct partial_line *partial, const char *word)
+{
+    for (; *word; word++)
+        if (!check_with_ending(partial, word))
+            return true;
+    return false;
+}
+
+static bool can_come_right(const struct partial_line *partial, const char *key, const char *value)
+{
+    static const char *const words[] = {"power",
+                                        "process",
+                                        "none",
+                                        "lz4",
+                                        "zstd",
+                                        "on",
+                                        "off",
+                                        "KiB",
+                                        "min",
+                                        "1",
+                                        "1000000000000000000"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (can_end_like(partial, words[i]))
+            return true;
+    if (!strcasecmp(key, "executor") && partial->object->kind == OBJECT_ATTEMPT) {
+        struct object *executor;
+        RB_FOREACH(executor, object_names, &app_of(partial->object)->executors)
+            if (can_end_like(partial, executor->name))
+                return true;
+    }
+    const char *name;
+    json_t *fixed;
+    json_object_foreach(partial->current, name, fixed) {
+        const char *was = json_string_value(fixed);
+        if (strchr(key, '.') || strcasecmp(name, key) != 0)
+            continue;
+        /* A time has a spelling in each unit, so any number may yet become the fixed one. */
+        if (!strcmp(name, "attempt_ttl") && strspn(value, "0123456789. ") == strlen(value))
+            return true;
+        if (strlen(was) <= NAME_LENGTH_MAX && can_end_like(partial, was))
+            return true;
+    }
+    return false;
+}
+
+static int check_partial_line(void *context, char *text)
+{
+    struct partial_line *partial = context;
+    partial->text = text;
+    const char *equals = strchr(text, '=');
+    /* Any one word may yet become a key with a dot in it. */
+    if (!equals)
+        return strpbrk(text, " \t") ? check_with_ending(partial, "=") : 0;
+    if (!check_with_ending(partial, ""))
+        return 0;
+    AUTO_BUFFER name = {0};
+    if (buffer_append(&name, text, equals - text))
+        return out_of_memory();
+    const char *key = lines_trim(name.data), *value = equals + 1 + strspn(equals + 1, " \t");
+    const char *was = json_string_value(json_object_get(partial->current, key));
+    if (was && !strncmp(was, value, strlen(value)) &&
+        !check_with_ending(partial, was + strlen(value)))
+        return 0;
+    return can_come_right(partial, key, value) ? 0 : check_with_ending(partial, "");
+}
+
+int configure_check_partial(struct object *object, const struct lines *open)
+{
+    if (!open->partial.size)
+        return 0;
+    HOLD(&object->catalog->change);
+    json_auto_t *config = NULL;
+    int error = object_check(object) ?: in_force(object, &config);
+    if (error)
+        return error;
+    struct partial_line partial = {.object = object, .current = config};
+    AUTO_LINES lines = {.file = open->file,
+                        .visit = check_partial_line,
+                        .context = &partial,
+                        .number = open->number};
+    return lines_feed(&lines, open->partial.data, open->partial.size) ?: lines_finish(&lines);
+}
+
 static int save_owner(struct object *object, struct owner owner)
 {
     if (object->kind == OBJECT_ATTEMPT) {

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "fs/shuffle/folder.h"
+#include "fs/shuffle/lines.h"
 
 /* Appends what its .config shows. */
 int configure_show(struct object *object, struct buffer *into);
 /* Sets all the keys of the table `changes`, or none. */
 int configure_set(struct object *object, json_t *changes);
+/* 0 if the line that `open` has not ended could still become one that configure_set accepts; else
+ * what it would give if it ended here. Changes nothing. */
+int configure_check_partial(struct object *object, const struct lines *open);
 int configure_owner(struct object *object, struct owner owner);
 
 /* One of the catalog's locks is held for these. */
