@@ -244,6 +244,7 @@ static void describe_output(struct report *report, struct map *map)
         map_unuse(map);
     set(report, "attempt", text(map->row.tag ?: ""));
     set(report, "stored_bytes", json_integer(has_data ? map->row.stored_bytes : 0));
+    set(report, "removed_blocks", json_integer(map->removed_count));
     json_t *lengths = set(report, "partition_lengths", json_object());
     BUFFER_FOREACH(struct block, block, &blocks)
         set_by_number(report, lengths, block->partition, json_integer(block->size));
