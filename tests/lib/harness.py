@@ -15,10 +15,10 @@ ROOT = Path(__file__).resolve().parents[2]
 SHUFFLEFS = Path(os.environ.get("SHUFFLEFS", ROOT / "build" / "shufflefs")).resolve()
 
 
-def run(*arguments, timeout=60, **settings):
+def run(*arguments, timeout=60, program=SHUFFLEFS, **settings):
     """Runs `shufflefs ARGUMENT...` and captures its output as text."""
     settings.setdefault("text", True)
-    command = [SHUFFLEFS, *map(str, arguments)]
+    command = [program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, timeout=timeout, check=False, **settings)
 
 
@@ -29,6 +29,10 @@ def create(path):
 
 def status(folder):
     return json.loads((folder / ".status").read_bytes())
+
+
+def configure(folder, **settings):
+    (folder / ".config").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
 
 def attempt(shuffle, number, files=None):
@@ -144,22 +148,22 @@ class Mount:
         path = self.path / app / name
         path.mkdir(parents=True)
         if config:
-            (path / ".config").write_text("".join(f"{k}={v}\n" for k, v in config.items()))
+            configure(path, **config)
         return path
 
     def errors(self):
-        return (self.path / ".errors").read_text()
+        return (self.path / ".errors").read_bytes().decode()
 
     def data_files(self):
         return sorted((self.store / "data").iterdir())
 
 
 def metric(mount, name):
-    """0 for one that has not been counted yet."""
-    found = re.search(
-        f"^shufflefs_{re.escape(name)} (\\d+)", (mount.path / ".metrics").read_text(), re.M
-    )
-    return int(found[1]) if found else 0
+    """The value of a whole-numbered series, which must exist."""
+    text = (mount.path / ".metrics").read_text()
+    found = re.search(f"^shufflefs_{re.escape(name)} (\\d+)$", text, re.MULTILINE)
+    assert found, f".metrics has no whole-numbered series shufflefs_{name}"
+    return int(found[1])
 
 
 def requests(mount, operation):
@@ -169,8 +173,7 @@ def requests(mount, operation):
 def fsck(mount, *arguments):
     """Checks the store of a mount that has stopped, with its key if it has one."""
     keys = [word for each in mount.options if each.startswith("key_file") for word in ("-o", each)]
-    command = [mount.program, "fsck", mount.store, *keys, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    return run("fsck", mount.store, *keys, *arguments, timeout=600, program=mount.program)
 
 
 def assert_sound(mount):

@@ -11,6 +11,7 @@ import subprocess
 import zlib
 
 import crc32c
+from harness import configure as configure
 from harness import create, eventually, refused, status
 
 KIB = 1 << 10
@@ -76,10 +77,6 @@ def config(folder):
     return dict(line.split("=", 1) for line in (folder / ".config").read_text().splitlines())
 
 
-def configure(folder, **settings):
-    (folder / ".config").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-
-
 def descriptor(shuffle, number):
     return json.loads(read(shuffle / ".descriptors" / str(number)))
 
@@ -121,7 +118,7 @@ def shell(script, cwd, *, check=True, **variables):
 
 
 def error_lines(mount):
-    return read(mount.path / ".errors").decode().split("\n")[:-1]
+    return mount.errors().split("\n")[:-1]
 
 
 @contextlib.contextmanager
