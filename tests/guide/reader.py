@@ -13,13 +13,16 @@ def shell_blocks(markdown):
     return re.findall(r"^```(?:sh|bash)\n(.*?)^```$", markdown, re.MULTILINE | re.DOTALL)
 
 
-def follow(script, folder, *shell):
-    """Runs a script that mounts FOLDER/mnt, and leaves nothing mounted or unreported."""
-    assert (TOOLS / "python3").exists(), "build/tools is missing; run scripts/setup test"
+def follow(script, folder, *shell, python="/usr/bin"):
+    """Runs a script that mounts FOLDER/mnt, and leaves nothing mounted or unreported.
+
+    `python` is the folder whose python3 the script gets.
+    """
+    assert os.path.exists(f"{python}/python3"), f"{python} is missing; run scripts/setup systems"
     # A daemon in the background has no stderr for the sanitizers.
     reports = f"log_path={folder}/sanitizer"
     environment = os.environ | {
-        "PATH": f"{SHUFFLEFS.parent}:{TOOLS}:{os.environ['PATH']}",
+        "PATH": f"{SHUFFLEFS.parent}:{python}:{os.environ['PATH']}",
         "ASAN_OPTIONS": reports,
         "UBSAN_OPTIONS": reports,
     }

@@ -36,7 +36,8 @@ def following(*titles):
 def folder(request, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     script = "".join(SECTIONS[title] for title in (FIRST, *request.param, LAST))
-    (tmp_path / "transcript").write_text(follow(script, tmp_path, "bash", "-e"))
+    python = TOOLS if request.node.get_closest_marker("systems") else "/usr/bin"
+    (tmp_path / "transcript").write_text(follow(script, tmp_path, "bash", "-e", python=python))
     assert len(lines(tmp_path / "text")) == 100_000
     return tmp_path
 
@@ -104,6 +105,7 @@ def test_join(folder):
     assert sorted(joined) == sorted(expected)
 
 
+@pytest.mark.systems
 @following("Parquet with pyarrow, DuckDB and polars")
 def test_parquet(folder):
     categories = Counter(line.split(b";")[2] for line in lines(UNICODE_DATA))
@@ -112,6 +114,7 @@ def test_parquet(folder):
     assert sorted(lines(folder / "categories.polars")) == expected
 
 
+@pytest.mark.systems
 @pytest.mark.parametrize("engine", ["duckdb", "polars"])
 def test_parquet_readers_fail_when_a_map_is_missing(mount, engine):
     shuffle = mount.path / "app" / "characters"

@@ -77,6 +77,7 @@ def test_a_copy_built_by_clang_installs_and_uninstalls(checkout, tmp_path):
     assert printed == SHUFFLED
 
 
+@pytest.mark.systems
 def test_it_builds_and_runs_with_the_newest_libfuse(tmp_path, mounts):
     program = tmp_path / "shufflefs"
     output(

@@ -9,6 +9,7 @@ import pytest
 from sparklab.home import Spark, on_shufflefs
 
 
+@pytest.mark.systems
 @pytest.mark.timeout(3600)  # the first run fetches Spark
 def test_the_jar_and_two_settings_put_a_shuffle_on_the_mount(mount, tmp_path):
     spark = Spark(tmp_path)
