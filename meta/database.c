@@ -40,21 +40,29 @@ int database_error(struct meta *meta, int result)
     }
 }
 
+struct prepared {
+    const char *sql;
+    sqlite3_stmt *statement;
+};
+
 int database_prepare(struct meta *meta, const char *sql, sqlite3_stmt **statement)
 {
-    size_t i = 0;
-    while (meta->prepared[i].sql && meta->prepared[i].sql != sql)
-        if (++i == STATEMENT_LIMIT)
-            abort();
-    if (!meta->prepared[i].sql) {
-        int result = sqlite3_prepare_v3(meta->database, sql, -1, SQLITE_PREPARE_PERSISTENT,
-                                        &meta->prepared[i].statement, NULL);
-        if (result != SQLITE_OK)
-            return error_negative(-database_error(meta, result));
-        meta->prepared[i].sql = sql;
+    BUFFER_FOREACH(struct prepared, known, &meta->prepared) {
+        *statement = known->statement;
+        if (known->sql == sql)
+            return 0;
     }
-    *statement = meta->prepared[i].statement;
-    return 0;
+    int result =
+        sqlite3_prepare_v3(meta->database, sql, -1, SQLITE_PREPARE_PERSISTENT, statement, NULL);
+    if (result != SQLITE_OK)
+        return error_negative(-database_error(meta, result));
+    int error = buffer_append(&meta->prepared, &(struct prepared){sql, *statement},
+                              sizeof(struct prepared));
+    if (error) {
+        sqlite3_finalize(*statement);
+        buffer_truncate(&meta->prepared, meta->prepared.size);
+    }
+    return error;
 }
 
 void database_finish(struct meta *meta, sqlite3_stmt *statement)
@@ -65,13 +73,20 @@ void database_finish(struct meta *meta, sqlite3_stmt *statement)
     sqlite3_reset(statement);
 }
 
-void database_run(struct meta *meta, const char *sql, int64_t first, int64_t second)
+sqlite3_stmt *database_start(struct meta *meta, const char *sql)
 {
-    sqlite3_stmt *statement;
-    if (meta->error || (meta->error = database_prepare(meta, sql, &statement)))
+    sqlite3_stmt *statement = NULL;
+    if (!meta->error)
+        meta->error = database_prepare(meta, sql, &statement);
+    return meta->error ? NULL : statement;
+}
+
+void database_run(struct meta *meta, const char *sql, const int64_t *values)
+{
+    sqlite3_stmt *statement = database_start(meta, sql);
+    if (!statement)
         return;
-    int64_t values[] = {first, second};
-    for (int i = 0; i < 2 && i < sqlite3_bind_parameter_count(statement); i++)
+    for (int i = 0; values && i < sqlite3_bind_parameter_count(statement); i++)
         sqlite3_bind_int64(statement, i + 1, values[i]);
     database_finish(meta, statement);
 }
@@ -88,7 +103,7 @@ int database_number(struct meta *meta, const char *sql, int64_t *number)
     return error;
 }
 
-static int execute(struct meta *meta, const char *sql)
+int database_execute(struct meta *meta, const char *sql)
 {
     return database_error(meta, sqlite3_exec(meta->database, sql, NULL, NULL, NULL));
 }
@@ -100,14 +115,14 @@ void meta_begin(struct meta *meta)
     meta->counts_commit = false;
     if (!meta->error)
         ballast_adjust(meta, false);
-    database_run(meta, "BEGIN IMMEDIATE", 0, 0);
+    database_run(meta, "BEGIN IMMEDIATE", NULL);
 }
 
 int meta_end(struct meta *meta)
 {
     if (meta->counts_commit)
-        database_run(meta, "UPDATE commits SET count = ?", meta->commits + 1, 0);
-    database_run(meta, "COMMIT", 0, 0);
+        DATABASE_RUN(meta, "UPDATE commits SET count = ?", meta->commits + 1);
+    database_run(meta, "COMMIT", NULL);
     int error = meta->error;
     if (!error)
         meta->commits += meta->counts_commit;
@@ -167,9 +182,9 @@ int meta_check(struct meta *meta)
 
 static void disconnect(struct meta *meta)
 {
-    for (size_t i = 0; i < STATEMENT_LIMIT; i++)
-        sqlite3_finalize(meta->prepared[i].statement);
-    memset(meta->prepared, 0, sizeof meta->prepared);
+    BUFFER_FOREACH(struct prepared, known, &meta->prepared)
+        sqlite3_finalize(known->statement);
+    buffer_free(&meta->prepared);
     sqlite3_close(meta->database);
     meta->database = NULL;
 }
@@ -206,67 +221,84 @@ static int connect_to_look(struct meta *meta, const char *folder)
     if (error)
         return error;
     sqlite3_db_config(meta->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    return execute(meta, "PRAGMA locking_mode = EXCLUSIVE");
+    return database_execute(meta, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY");
 }
 
-struct acceptance {
-    struct meta *meta;
-    const struct meta_opening *opening;
-    bool seen;
+/* What a look at the database finds. */
+struct inspection {
+    int64_t format; /* 0 if nothing was ever written to it */
+    struct store_row store;
+    struct buffer salt;
 };
 
-static int accept_store(void *context, const void *found)
+static int read_format(struct meta *meta, const struct meta_opening *opening, int64_t *format)
 {
-    struct acceptance *acceptance = context;
-    const struct store_row *row = found;
-    acceptance->seen = true;
-    acceptance->meta->store_id = XXH3_64bits(row->salt.bytes, row->salt.size);
-    return acceptance->opening->accept(acceptance->opening->context, row, NULL);
-}
-
-/* Sets `is_new` if nothing was ever written to it. */
-static int inspect(struct meta *meta, const struct meta_opening *opening, bool *is_new)
-{
-    int64_t format = 0, application = 0, tables = 0, commits = 0;
+    int64_t application = 0, tables = 0;
     int error = 0;
-    /* A journal is used only for a new store's first page, and is rolled back by the next writer.
-     */
-    *is_new = opening->may_create && size_of(meta->folder, "meta.db-journal") > 0 &&
-              size_of(meta->folder, "meta.db") <= FIRST_PAGES_SIZE;
-    if (*is_new)
+    /* A journal is used only for a new store's first page, and the next writer rolls it back. */
+    off_t size = size_of(meta->folder, "meta.db");
+    if (opening->may_create && size_of(meta->folder, "meta.db-journal") > 0 &&
+        size <= FIRST_PAGES_SIZE)
         return 0;
-    if (size_of(meta->folder, "meta.db") > 0 &&
-        ((error = connect_to_look(meta, opening->folder)) ||
-         (error = database_number(meta, "PRAGMA user_version", &format)) ||
-         (error = database_number(meta, "PRAGMA application_id", &application))))
+    if (size > 0 && ((error = connect_to_look(meta, opening->folder)) ||
+                     (error = database_number(meta, "PRAGMA user_version", format)) ||
+                     (error = database_number(meta, "PRAGMA application_id", &application))))
         return error;
-    if (application == schema_application_id && format > META_FORMAT)
+    if (application == APPLICATION_ID && *format > META_FORMAT)
         return refuse(EPROTO,
                       "the store has format %lld, newer than this program's %d; upgrade shufflefs",
-                      (long long)format, META_FORMAT);
-    if (meta->database &&
-        (error = database_number(meta, "SELECT count(*) FROM sqlite_schema", &tables)))
+                      (long long)*format, META_FORMAT);
+    if (size > 0 && (error = database_number(meta, "SELECT count(*) FROM sqlite_schema", &tables)))
         return error;
-    *is_new = !tables;
-    if (*is_new && !opening->may_create)
+    if (!tables && !opening->may_create)
         return refuse(EIO, "meta.db is missing or empty, so this is not a store, or a damaged one; "
                            "restore meta.db, or start a new store elsewhere");
-    if (*is_new)
-        return 0;
-    if (application != schema_application_id || format != META_FORMAT)
+    if (!tables)
+        *format = 0;
+    else if (application != APPLICATION_ID || *format < 1)
         return refuse(EINVAL, "this is not a store: its meta.db is not shufflefs's; choose an "
                               "empty folder");
-    struct acceptance acceptance = {meta, opening, false};
-    if ((error = schema_read_store(meta, accept_store, &acceptance)) ||
+    return 0;
+}
+
+/* Decides whether the store may be opened, and changes nothing. */
+static int inspect(struct meta *meta, const struct meta_opening *opening, struct inspection *found)
+{
+    int error = read_format(meta, opening, &found->format);
+    if (error || !found->format)
+        return error;
+    bool is_old = found->format < META_FORMAT;
+    int64_t commits = 0;
+    if ((is_old && (error = migration_emulate(meta))) ||
+        (error = schema_read_store(meta, &found->store, &found->salt)) ||
+        (is_old && (error = migration_complete_store(meta, &found->store))) ||
+        (error = opening->accept(opening->context, &found->store, NULL)) ||
         (error = database_number(meta, "SELECT count FROM commits", &commits)))
         return error;
-    if (!acceptance.seen)
-        return database_error(meta, SQLITE_CORRUPT);
+    meta->store_id = XXH3_64bits(found->store.salt.bytes, found->store.salt.size);
     meta->commits = commits;
     return counter_check(meta);
 }
 
-static int connect_to_write(struct meta *meta, const struct meta_opening *opening, bool is_new)
+/* Creates or migrates the tables. It is one transaction, so a crash leaves all of it or none. */
+static int bring_up_to_date(struct meta *meta, const struct meta_opening *opening,
+                            struct inspection *found)
+{
+    int error = found->format ? 0 : opening->accept(opening->context, NULL, &found->store);
+    if (error)
+        return error;
+    meta->store_id = XXH3_64bits(found->store.salt.bytes, found->store.salt.size);
+    meta_begin(meta);
+    if (found->format)
+        migration_apply(meta);
+    else
+        schema_create(meta);
+    schema_put_store(meta, &found->store);
+    return meta_end(meta);
+}
+
+static int connect_to_write(struct meta *meta, const struct meta_opening *opening,
+                            struct inspection *found)
 {
     /* SQLite gives its other files this one's mode. */
     int file = openat(meta->folder, "meta.db", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -275,20 +307,15 @@ static int connect_to_write(struct meta *meta, const struct meta_opening *openin
     close(file);
     ballast_adjust(meta, false);
     int error = connect_with(meta, opening->folder, "", SQLITE_OPEN_READWRITE);
-    if (!error && is_new)
-        error = execute(meta, "PRAGMA auto_vacuum = INCREMENTAL");
+    if (!error && !found->format)
+        error = database_execute(meta, "PRAGMA auto_vacuum = INCREMENTAL");
     if (!error)
-        error = execute(meta, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                              "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
-                              "PRAGMA journal_size_limit = 8388608;"
-                              "SELECT count(*) FROM sqlite_schema");
-    if (!error && is_new) {
-        struct store_row row = {0};
-        if ((error = opening->accept(opening->context, NULL, &row)))
-            return error;
-        meta->store_id = XXH3_64bits(row.salt.bytes, row.salt.size);
-        error = schema_create(meta, &row);
-    }
+        error = database_execute(meta, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                                       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
+                                       "PRAGMA journal_size_limit = 8388608;"
+                                       "SELECT count(*) FROM sqlite_schema");
+    if (!error && found->format < META_FORMAT)
+        error = bring_up_to_date(meta, opening, found);
     if (error)
         return error;
     meta->wal = openat(meta->folder, "meta.db-wal", O_RDWR | O_CLOEXEC);
@@ -316,12 +343,13 @@ int meta_open(const struct meta_opening *opening, struct meta **opened)
                           .synced_commits = -1,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     shared_sync_init(&meta->sync, sync_wal, meta);
-    bool is_new = false;
-    int error = inspect(meta, opening, &is_new);
+    struct inspection found = {0};
+    int error = inspect(meta, opening, &found);
     if (!error && !opening->read_only) {
         disconnect(meta);
-        error = connect_to_write(meta, opening, is_new);
+        error = connect_to_write(meta, opening, &found);
     }
+    buffer_free(&found.salt);
     if (error)
         meta_close(meta);
     else

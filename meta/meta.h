@@ -6,72 +6,10 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-enum { META_FORMAT = 1, META_SALT_SIZE = 16 };
+#include "meta/rows.h"
 
-struct blob {
-    const void *bytes;
-    size_t size;
-};
-
-struct owner {
-    int64_t uid, gid, mode, modified;
-};
-
-struct store_row {
-    struct blob salt;
-    int64_t key_check;
-};
-
-struct folder_row {
-    int64_t id, parent, kind;
-    const char *name, *config;
-    int64_t frozen, was_complete, released;
-    struct blob header; /* a shuffle's, encrypted if the store is */
-    int64_t used_until; /* no later than this was an application last used */
-    struct owner owner;
-};
-
-struct attempt_row {
-    int64_t id; /* also its log's */
-    int64_t folder, map;
-    const char *name, *config;
-    int64_t lost;
-    struct owner owner;
-};
-
-struct slice_row {
-    int64_t attempt, number;
-    int64_t log_size, log_stored;
-    struct blob frames, files;
-};
-
-/* With no log, the row says only that the map was released, and what its bytes were. */
-struct map_row {
-    int64_t folder, number;
-    const char *name; /* of a block outside a shuffle, else NULL */
-    int64_t digest;
-    int64_t log, compression, log_size, log_stored, table_checksum;
-    int64_t index_at, blocks, checksums;
-    int64_t header_digest; /* 0 if it had no header */
-    int64_t bytes, stored_bytes, partitions;
-    const char *extension, *tag;
-    int64_t executor; /* a folder, or 0 */
-    int64_t synced;
-    int64_t block_uid, block_gid;
-    struct owner owner;
-};
-
-struct block_row {
-    int64_t partition, size;
-};
-
-struct removal_row {
-    int64_t folder, map;
-    struct block_row block;
-};
+enum { META_FORMAT = 2 };
 
 struct meta;
 
@@ -105,9 +43,9 @@ void meta_drop_orphan_slices(struct meta *meta);
 void meta_put_map(struct meta *meta, const struct map_row *row);
 void meta_drop_map(struct meta *meta, int64_t folder, int64_t number);
 /* `sizes` is a JSON object keyed by partition: each size, or [size, stored size]. */
-void meta_put_blocks(struct meta *meta, int64_t log, const char *sizes);
-void meta_drop_blocks(struct meta *meta, int64_t log);
-void meta_remove_block(struct meta *meta, int64_t log, struct block_row block);
+void meta_put_blocks(struct meta *meta, int64_t datafile, const char *sizes);
+void meta_drop_blocks(struct meta *meta, int64_t datafile);
+void meta_remove_block(struct meta *meta, int64_t datafile, struct block_row block);
 
 /* Makes every transaction that has ended durable. */
 int meta_sync(struct meta *meta);
@@ -117,11 +55,16 @@ int meta_purge_some(struct meta *meta);
 
 /* These call `visit` with each row, which lasts only for the call, and stop at its first failure.
  * Folders come parents first, slices and blocks in order. `visit` may not call back in. */
-typedef int meta_visitor(void *context, const void *row);
+typedef int folder_row_visitor(void *context, const struct folder_row *row);
+typedef int map_row_visitor(void *context, const struct map_row *row);
+typedef int removal_row_visitor(void *context, const struct removal_row *row);
+typedef int attempt_row_visitor(void *context, const struct attempt_row *row);
+typedef int slice_row_visitor(void *context, const struct slice_row *row);
+typedef int block_row_visitor(void *context, const struct block_row *row);
 
-int meta_each_folder(struct meta *meta, meta_visitor *visit, void *context);
-int meta_each_map(struct meta *meta, meta_visitor *visit, void *context);
-int meta_each_removal(struct meta *meta, meta_visitor *visit, void *context);
-int meta_each_attempt(struct meta *meta, meta_visitor *visit, void *context);
-int meta_each_slice(struct meta *meta, int64_t attempt, meta_visitor *visit, void *context);
-int meta_each_block(struct meta *meta, int64_t log, meta_visitor *visit, void *context);
+int meta_each_folder(struct meta *meta, folder_row_visitor *visit, void *context);
+int meta_each_map(struct meta *meta, map_row_visitor *visit, void *context);
+int meta_each_removal(struct meta *meta, removal_row_visitor *visit, void *context);
+int meta_each_attempt(struct meta *meta, attempt_row_visitor *visit, void *context);
+int meta_each_slice(struct meta *meta, int64_t attempt, slice_row_visitor *visit, void *context);
+int meta_each_block(struct meta *meta, int64_t datafile, block_row_visitor *visit, void *context);

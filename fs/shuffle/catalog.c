@@ -95,7 +95,8 @@ static int accept_store(void *context, const struct store_row *found, struct sto
     if (!error && opening->key)
         error = keys_derive(&opening->keys, opening->key, opening->salt);
     if (fresh)
-        *fresh = (struct store_row){{opening->salt, SALT_SIZE}, opening->keys.check};
+        *fresh = (struct store_row){.salt = {opening->salt, SALT_SIZE},
+                                    .key_check = opening->keys.check};
     if (error || !found || found->key_check == opening->keys.check)
         return error;
     if (!opening->key)

@@ -102,7 +102,7 @@ static int save(struct commit *commit, const char *sizes)
     attempt->doubtful_log = datafile_hold(commit->map->log);
     meta_begin(meta);
     meta_put_map(meta, &commit->map->row);
-    meta_put_blocks(meta, commit->map->row.log, sizes);
+    meta_put_blocks(meta, commit->map->row.datafile, sizes);
     if (attempt->slot)
         meta_drop_attempt(meta, attempt->row);
     if (!commit->folder->is_header_saved) {

@@ -180,7 +180,7 @@ void map_save_release(struct map *map)
         meta_drop_map(meta, folder->row, map->row.number);
     else
         map_save_absence(folder, folder_slot(folder, map->row.number, NULL));
-    meta_drop_blocks(meta, map->row.log);
+    meta_drop_blocks(meta, map->row.datafile);
     /* Until now the maps themselves showed that it had been complete. */
     if (folder->was_complete && !folder->is_completion_saved) {
         struct folder_row row = folder_row_of(folder);
@@ -285,7 +285,7 @@ int map_remove_block(struct map *map, uint32_t partition)
     }
     struct block_row row = {partition, block.size};
     meta_begin(catalog->meta);
-    meta_remove_block(catalog->meta, map->row.log, row);
+    meta_remove_block(catalog->meta, map->row.datafile, row);
     if ((error = meta_end(catalog->meta)))
         return error;
     HOLD(&catalog->lock);

@@ -94,9 +94,8 @@ static int search_index(const struct search *search)
     return 0;
 }
 
-static int add_row(void *blocks, const void *found)
+static int add_row(void *blocks, const struct block_row *row)
 {
-    const struct block_row *row = found;
     struct block block = {
         .partition = row->partition, .size = row->size, .mode = 0644, .lost = true};
     return buffer_append(blocks, &block, sizeof block);
@@ -107,9 +106,9 @@ static int add_row(void *blocks, const void *found)
 static int salvage(struct map *map)
 {
     AUTO_BUFFER blocks = {0};
-    int error = map->salvaged
-                    ? 0
-                    : meta_each_block(map->object.catalog->meta, map->row.log, add_row, &blocks);
+    int error = map->salvaged ? 0
+                              : meta_each_block(map->object.catalog->meta, map->row.datafile,
+                                                add_row, &blocks);
     if (error || map->salvaged)
         return error;
     if (BUFFER_COUNT(&blocks, struct block) != (size_t)map->row.blocks)

@@ -188,10 +188,10 @@ int output_seal(struct output *output, struct datafile **sealed, struct buffer *
     buffer_free(&sealing.stretches);
     buffer_free(&sealing.runs);
     buffer_free(&sealing.index);
-    output->row.log = log->file.id;
+    output->row.datafile = log->file.id;
     output->row.compression = log->compression;
-    output->row.log_size = log->written.size;
-    output->row.log_stored = log->written.stored;
+    output->row.data_size = log->written.size;
+    output->row.data_stored = log->written.stored;
     output->row.table_checksum = log->table_checksum;
     output->row.stored_bytes = datafile_footprint(log);
     return error;

@@ -57,10 +57,9 @@ static bool want_file(struct loading *loading, uint64_t id)
     return file;
 }
 
-static int load_folder(void *context, const void *found)
+static int load_folder(void *context, const struct folder_row *row)
 {
     struct loading *loading = context;
-    const struct folder_row *row = found;
     struct known_folder known = {row->id, NULL};
     struct folder *parent = NULL;
     bool is_root = row->kind == OBJECT_ROOT;
@@ -92,51 +91,48 @@ static int load_folders(struct loading *loading)
     return 0;
 }
 
-static int load_map(void *context, const void *found)
+static int load_map(void *context, const struct map_row *row)
 {
     struct loading *loading = context;
-    const struct map_row *row = found;
     struct volume *disk = &loading->catalog->disk;
     struct folder *folder;
     struct slot *slot;
-    volume_note_id(disk, row->log);
+    volume_note_id(disk, row->datafile);
     int error = find_folder(loading, row->folder, &folder);
     if (error || !folder || (error = folder_add_slot(folder, row->number, row->name, &slot)))
         return error;
     slot->digest = row->digest;
-    if (!row->log) {
+    if (!row->datafile) {
         if (!folder->extension_users && *row->extension)
             snprintf(folder->extension, sizeof folder->extension, "%s", row->extension);
         return 0;
     }
     if (slot->map)
         return inconsistent();
-    struct datafile *log = datafile_new(disk, row->log, row->compression);
+    struct datafile *log = datafile_new(disk, row->datafile, row->compression);
     AUTO_DROP struct map *map = log ? map_new(folder, row, log) : NULL;
     if (!map)
         return out_of_memory();
-    datafile_adopt_sealed(log, (struct datafile_mark){row->log_size, row->log_stored},
+    datafile_adopt_sealed(log, (struct datafile_mark){row->data_size, row->data_stored},
                           row->table_checksum);
     map->is_cold = true;
     map_count_format(folder, row, 1);
     map_attach(map, slot);
-    want_file(loading, row->log);
+    want_file(loading, row->datafile);
     return 0;
 }
 
-static int load_removal(void *context, const void *found)
+static int load_removal(void *context, const struct removal_row *row)
 {
-    const struct removal_row *row = found;
     struct folder *folder;
     int error = find_folder(context, row->folder, &folder);
     struct slot *slot = folder ? folder_slot(folder, row->map, NULL) : NULL;
     return slot && slot->map ? map_note_removed_block(slot->map, row->block) : error;
 }
 
-static int load_attempt(void *context, const void *found)
+static int load_attempt(void *context, const struct attempt_row *row)
 {
     struct loading *loading = context;
-    const struct attempt_row *row = found;
     struct folder *shuffle;
     volume_note_id(&loading->catalog->disk, row->id);
     int error = find_folder(loading, row->folder, &shuffle);
@@ -144,7 +140,7 @@ static int load_attempt(void *context, const void *found)
         return error;
     struct slot *slot = folder_slot(shuffle, row->map, NULL);
     if (slot && slot->map &&
-        (slot->map->row.log == row->id || !strcmp(slot->map->object.name, row->name)))
+        (slot->map->row.datafile == row->id || !strcmp(slot->map->object.name, row->name)))
         return buffer_append(&loading->stale_rows, &row->id, sizeof row->id);
     struct attempt *attempt;
     if ((error = attempt_restore(shuffle, row, &attempt)))

@@ -72,7 +72,7 @@ static int fill(struct folder *shuffle, const struct map_range *ranges, size_t r
                 (struct member){object_hold(slot->map), map_use(slot->map)};
             roster->has_removals |= slot->map->removed_count != 0;
             roster->stamp =
-                XXH3_64bits_withSeed(&slot->map->row.log, sizeof(int64_t), roster->stamp);
+                XXH3_64bits_withSeed(&slot->map->row.datafile, sizeof(int64_t), roster->stamp);
         }
     }
     return 0;

@@ -173,17 +173,16 @@ static int replay_file(struct replay *replay, struct blob *rest)
 
 enum { SLICES_END = 1 };
 
-static int replay_slice(void *context, const void *found)
+static int replay_slice(void *context, const struct slice_row *row)
 {
     struct replay *replay = context;
-    const struct slice_row *row = found;
     struct attempt *attempt = replay->attempt;
     if (replay->slices == attempt->checkpoints)
         return SLICES_END;
     if (row->number != replay->slices++)
         return damaged_record();
     int error =
-        datafile_restore(attempt->log, (struct datafile_mark){row->log_size, row->log_stored},
+        datafile_restore(attempt->log, (struct datafile_mark){row->data_size, row->data_stored},
                          row->frames.bytes, row->frames.size);
     if (error == -EUCLEAN)
         return damaged_record();
@@ -222,14 +221,13 @@ struct counting {
     int64_t table_size;
 };
 
-static int count_slice(void *context, const void *found)
+static int count_slice(void *context, const struct slice_row *row)
 {
     struct counting *counting = context;
-    const struct slice_row *row = found;
-    if ((uint64_t)row->log_size > counting->sound_size)
+    if ((uint64_t)row->data_size > counting->sound_size)
         return SLICES_END;
     counting->attempt->checkpoints++;
-    counting->attempt->checkpoint = (struct datafile_mark){row->log_size, row->log_stored};
+    counting->attempt->checkpoint = (struct datafile_mark){row->data_size, row->data_stored};
     counting->table_size += row->frames.size;
     return 0;
 }

@@ -57,7 +57,7 @@ int view_check_block(struct map *map, const struct block *block, const struct ca
         return refuse(EIO,
                       "the index of map %s in data/" DATA_FILE_NAME " is damaged or cannot be "
                       "read; release the map and run it again",
-                      map->object.name, (unsigned long long)map->row.log);
+                      map->object.name, (unsigned long long)map->row.datafile);
     if (!caller->checked)
         return 0;
     struct owner folder, file = {map->row.block_uid, map->row.block_gid, block->mode, 0};

@@ -9,11 +9,11 @@ struct forging {
     struct buffer frames, files;
 };
 
-static int forge(void *context, const void *found)
+static int forge(void *context, const struct slice_row *found)
 {
     struct forging *forging = context;
     struct slice_row *row = &forging->row;
-    *row = *(const struct slice_row *)found;
+    *row = *found;
     buffer_append(&forging->frames, row->frames.bytes, row->frames.size);
     buffer_append(&forging->files, row->files.bytes, row->files.size);
     while (forging->changes.size) {

@@ -176,7 +176,14 @@ TEST(random_slices_match_a_twin_across_restarts)
     assert_memory_equal(block.data, now.bytes, now.size);
 }
 
-static int count_row(void *count, const void *row)
+static int count_attempt(void *count, const struct attempt_row *row)
+{
+    (void)row;
+    ++*(int *)count;
+    return 0;
+}
+
+static int count_map(void *count, const struct map_row *row)
 {
     (void)row;
     ++*(int *)count;
@@ -196,8 +203,8 @@ TEST(a_closed_store_keeps_nothing_of_a_released_shuffle)
     scratch_reopen(scratch);
     int rows = 0;
     AUTO_BUFFER files = {0};
-    assert_int_equal(meta_each_map(scratch->catalog->meta, count_row, &rows), 0);
-    assert_int_equal(meta_each_attempt(scratch->catalog->meta, count_row, &rows), 0);
+    assert_int_equal(meta_each_map(scratch->catalog->meta, count_map, &rows), 0);
+    assert_int_equal(meta_each_attempt(scratch->catalog->meta, count_attempt, &rows), 0);
     assert_int_equal(volume_list(&scratch->catalog->disk, &files), 0);
     assert_int_equal(rows + files.size, 0);
 }

@@ -33,6 +33,22 @@ TEST(a_checksum_skips_over_zeros_as_if_it_read_them)
     }
 }
 
+TEST(crc64s_join_and_skip_zeros_as_if_they_read_the_bytes)
+{
+    static char bytes[200000], zeros[sizeof bytes];
+    random_fill(bytes, sizeof bytes);
+    for (int i = 0; i < 200; i++) {
+        size_t size = random_below(sizeof bytes >> i % 16), cut = random_below(size + 1);
+        uint64_t first = crc64_update(0, bytes, cut), rest = size - cut;
+        assert_int_equal(crc64_join(first, crc64_update(0, bytes + cut, rest), rest),
+                         crc64_update(0, bytes, size));
+        assert_int_equal(crc64_add_zeros(first, rest), crc64_update(first, zeros, rest));
+    }
+    uint64_t doubled = crc64_add_zeros(1, 0x0123456789abcdef);
+    assert_int_equal(crc64_add_zeros(doubled, 0x0123456789abcdef),
+                     crc64_add_zeros(1, 2 * 0x0123456789abcdef));
+}
+
 TEST(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place)
 {
     struct keys keys = {0};
@@ -207,6 +223,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(checksums_give_their_standard_values),
         cmocka_unit_test(a_checksum_skips_over_zeros_as_if_it_read_them),
+        cmocka_unit_test(crc64s_join_and_skip_zeros_as_if_they_read_the_bytes),
         cmocka_unit_test(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place),
         cmocka_unit_test(a_log_reads_back_what_was_appended_before_and_after_the_seal),
         cmocka_unit_test(no_byte_of_a_data_file_can_change_unnoticed),
