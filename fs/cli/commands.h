@@ -1,8 +1,6 @@
 /* The subcommands. Each takes its own name as argv[0], and returns the exit status. */
 #pragma once
 
-enum { EXIT_USAGE = 2 };
-
 int command_mount(int argc, char **argv);
 int command_umount(int argc, char **argv);
 int command_fsck(int argc, char **argv);

@@ -5,7 +5,6 @@
 
 #include "fs/base/error.h"
 #include "fs/base/text.h"
-#include "fs/cli/client.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/mount_options.h"
 #include "fs/cli/report.h"
@@ -83,7 +82,7 @@ int command_fsck(int argc, char **argv)
         if (option == 'r')
             repair = true;
         else if (option != 'o')
-            return client_help_or_bad_option(option, argv, usage);
+            return report_help_or_bad_option(option, argv, usage);
         else if (mount_options_add(&options, optarg) < 0)
             return report(EXIT_USAGE, "%s", error_text());
     }

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -32,8 +34,21 @@ static int usage(FILE *stream, int status)
     return status;
 }
 
+/* A standard stream that was closed must not come to mean a file that we open. Its stand-in is
+ * opened the wrong way round, so that using it still fails. */
+static bool fill_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 &&
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            return false;
+    return true;
+}
+
 int main(int argc, char **argv)
 {
+    if (!fill_closed_streams())
+        return report(EXIT_FAILURE, "cannot open /dev/null in place of a closed standard stream");
     if (argc < 2)
         return usage(stderr, EXIT_USAGE);
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))

@@ -5,7 +5,6 @@
 
 #include "fs/base/error.h"
 #include "fs/base/text.h"
-#include "fs/cli/client.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/report.h"
 
@@ -166,7 +165,7 @@ bool map_options_parse(int argc, char **argv, struct map_options *options, int *
     int result = 0, index = 0;
     for (int option; !result && (option = getopt_long(own, argv, ":h", known, &index)) != -1;) {
         if (option == 'h' || option == '?' || option == ':') {
-            *status = client_help_or_bad_option(option, argv, help);
+            *status = report_help_or_bad_option(option, argv, help);
             return false;
         }
         if (option == 'r') {

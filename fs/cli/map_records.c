@@ -10,6 +10,7 @@
 #include "fs/base/error.h"
 #include "fs/base/io.h"
 #include "fs/cli/progress.h"
+#include "fs/client/input.h"
 #include "fs/records/reader.h"
 
 struct feed {
@@ -20,7 +21,6 @@ struct feed {
     /* The input being read: */
     int input;
     const char *name;
-    bool ended;
 };
 
 static bool is_standard_input(const char *path)
@@ -58,10 +58,10 @@ static ssize_t read_input(void *context, void *bytes, size_t size)
     ssize_t got;
     do {
         progress_update(&feed->progress, feed->reader.records);
-        got = supervisor_read(&feed->run->supervisor, feed->input, feed->name, bytes, size,
+        got = supervisor_read(feed->run->supervisor, feed->input, feed->name, bytes, size,
                               feed->progress.on_terminal ? PROGRESS_PERIOD_MS : -1);
     } while (got == -ETIMEDOUT && feed->progress.on_terminal);
-    feed->ended = !got;
+    feed->run->input_ended = !got;
     if (got > 0)
         feed->progress.bytes += got;
     return got;
@@ -82,7 +82,7 @@ static int read_files(struct feed *feed)
     int result = 0;
     for (int i = 0; i < options->file_count && !result; i++) {
         const char *path = options->files[i];
-        AUTO_CLOSE int input = supervisor_open_input(path);
+        AUTO_CLOSE int input = input_open(path);
         result = input < 0
                      ? input
                      : read_records(feed, input, is_standard_input(path) ? "standard input" : path);
@@ -90,24 +90,15 @@ static int read_files(struct feed *feed)
     return result;
 }
 
-static int write_header(const struct map_run *run, const struct buffer *line)
-{
-    AUTO_CLOSE int file = map_create(run, ".header", 0);
-    if (file < 0 || write_all(file, line->data, line->size) < 0)
-        return target_error(&run->shuffle, run->attempt, "write the header");
-    return 0;
-}
-
 /* Errors from close need no check here: any failed write fails the commit. */
 static int partition(struct feed *feed, int command_output)
 {
     struct map_run *run = feed->run;
     const struct map_options *options = &run->options;
-    /* Whole runs are written once and never read here, so the page cache would only add a copy. */
-    AUTO_CLOSE int data = map_create(run, ".data", O_DIRECT);
-    AUTO_CLOSE int index = data < 0 ? -1 : map_create(run, ".index", O_DIRECT);
+    AUTO_CLOSE int data = client_attempt_create(&run->attempt, ".data");
+    AUTO_CLOSE int index = data < 0 ? data : client_attempt_create(&run->attempt, ".index");
     if (index < 0)
-        return target_error(&run->shuffle, run->attempt, "write the map's output");
+        return index;
     struct partitioner partitioner;
     struct run_files files = {data, index, format_name(options->records.format)};
     int result = partitioner_open(&partitioner, run->partitions, &files);
@@ -126,7 +117,7 @@ static int partition(struct feed *feed, int command_output)
     partitioner_close(&partitioner);
     const struct buffer *header = &feed->reader.header.line;
     if (!result && header->size)
-        result = write_header(run, header);
+        result = client_attempt_write_file(&run->attempt, ".header", header->data, header->size);
     /* An empty file hides no error as an empty pipe may, unless it should have had a header. */
     run->produced =
         feed->reader.records || header->size || (!feed->from_pipe && !options->records.header);
@@ -136,28 +127,9 @@ static int partition(struct feed *feed, int command_output)
 
 int map_write_records(struct map_run *run)
 {
-    struct supervisor *supervisor = &run->supervisor;
-    const struct map_options *options = &run->options;
-    int output = -1;
-    int result = options->command ? supervisor_run(supervisor, options->command, &output) : 0;
     struct feed feed = {.run = run};
-    progress_start(&feed.progress, options->map, total_size(options));
-    if (!result)
-        result = partition(&feed, output);
+    progress_start(&feed.progress, run->options.map, total_size(&run->options));
+    int result = partition(&feed, run->command_output);
     progress_end(&feed.progress);
-    /* A command that dies leaves half a record: then its failure is the cause. One that is stopped
-     * here, for a fault earlier in its output, has not failed by itself. */
-    bool cut_short = result < 0 && !feed.ended && !supervisor->stop_signal;
-    if (cut_short)
-        supervisor_signal(supervisor, SIGTERM);
-    /* One that was asked to stop may write a last word, which must not block it or kill it. */
-    char unread[BUFSIZ];
-    while (supervisor->stop_signal && supervisor->child && output >= 0 &&
-           supervisor_read(supervisor, output, "", unread, sizeof unread, -1) > 0) {
-    }
-    cleanup_close(&output);
-    supervisor_wait(supervisor);
-    if (cut_short)
-        supervisor->child_status = 0;
     return result;
 }

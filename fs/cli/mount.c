@@ -13,11 +13,10 @@
 #include "fs/base/error.h"
 #include "fs/base/io.h"
 #include "fs/base/logger.h"
-#include "fs/cli/client.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/mount_options.h"
-#include "fs/cli/mount_table.h"
 #include "fs/cli/report.h"
+#include "fs/client/mount_table.h"
 #include "fs/fuse/server.h"
 
 enum {
@@ -193,15 +192,6 @@ static int serve_in_background(struct daemon *daemon)
     return EXIT_FAILURE;
 }
 
-/* A standard stream that was closed must not come to mean a file of the store. */
-static int open_closed_streams(void)
-{
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            return system_error("open /dev/null in place of a closed standard stream");
-    return 0;
-}
-
 int command_mount(int argc, char **argv)
 {
     static const struct option long_options[] = {
@@ -212,14 +202,14 @@ int command_mount(int argc, char **argv)
         if (option == 'f')
             in_foreground = true;
         else if (option != 'o')
-            return client_help_or_bad_option(option, argv, usage);
+            return report_help_or_bad_option(option, argv, usage);
         else if (mount_options_add(&options, optarg) < 0)
             return report(EXIT_USAGE, "%s", error_text());
     }
     if (argc - optind != 2)
         return report(EXIT_USAGE, "mount takes STORE and MOUNTPOINT; see shufflefs mount --help");
     struct daemon daemon = {.options = &options, .parent = -1};
-    if (open_closed_streams() < 0 || prepare_mountpoint(&daemon, argv[optind + 1]) < 0 ||
+    if (prepare_mountpoint(&daemon, argv[optind + 1]) < 0 ||
         prepare_store(&daemon, argv[optind]) < 0)
         return report(EXIT_FAILURE, "%s", error_text());
     return in_foreground ? serve(&daemon) : serve_in_background(&daemon);

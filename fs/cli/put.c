@@ -6,10 +6,11 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/io.h"
-#include "fs/cli/client.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/report.h"
-#include "fs/cli/supervisor.h"
+#include "fs/client/input.h"
+#include "fs/client/supervisor.h"
+#include "fs/client/target.h"
 
 enum { PIECE_SIZE = 4 << 20 };
 
@@ -26,7 +27,7 @@ static const char help[] =
 
 struct put {
     struct target application;
-    struct supervisor supervisor;
+    struct supervisor *supervisor;
     const char *source;
     char block[PATH_MAX], attempt[64]; /* under the application */
 };
@@ -34,10 +35,10 @@ struct put {
 /* Fills the piece unless the input ends, since each write is a request to the daemon. */
 static ssize_t read_piece(struct put *put, int input, char *piece)
 {
-    const char *name = strcmp(put->source, "-") != 0 ? put->source : "standard input";
+    const char *name = input_name(put->source);
     ssize_t size = 0;
     for (ssize_t got = 1; got && size < PIECE_SIZE; size += got) {
-        got = supervisor_read(&put->supervisor, input, name, piece + size, PIECE_SIZE - size, -1);
+        got = supervisor_read(put->supervisor, input, name, piece + size, PIECE_SIZE - size, -1);
         if (got < 0)
             return got;
     }
@@ -64,10 +65,9 @@ static int store(struct put *put)
     const struct target *application = &put->application;
     if (!faccessat(application->folder, put->block, F_OK, 0))
         return -EEXIST;
-    AUTO_CLOSE int input = supervisor_open_input(put->source);
-    int result = input < 0 ? input : supervisor_start(&put->supervisor);
-    if (result < 0)
-        return result;
+    AUTO_CLOSE int input = input_open(put->source);
+    if (input < 0)
+        return input;
     char tag[TAG_SIZE];
     client_make_tag(tag);
     snprintf(put->attempt, sizeof put->attempt, ".blocks/.put-%s", tag);
@@ -75,12 +75,13 @@ static int store(struct put *put)
                         O_WRONLY | O_CREAT | O_EXCL | O_DIRECT | O_CLOEXEC, 0666);
     if (output < 0)
         return target_error(application, put->attempt, "create it");
-    result = copy(put, input, output);
+    int result = copy(put, input, output);
     if (close(output) < 0 && !result)
         result = target_error(application, put->attempt, "write it");
     /* Ctrl-C ends the writer of a pipe too, which looks like the end of the input. */
-    if (supervisor_must_stop(&put->supervisor))
-        result = refuse(EINTR, "stopped by SIG%s", sigabbrev_np(put->supervisor.stop_signal));
+    if (supervisor_must_stop(put->supervisor))
+        result = refuse(EINTR, "stopped by SIG%s",
+                        sigabbrev_np(supervisor_stop_signal(put->supervisor)));
     if (!result && renameat(application->folder, put->attempt, application->folder, put->block) < 0)
         result = target_error(application, put->attempt, "commit it");
     if (result < 0)
@@ -95,10 +96,11 @@ static int put_block(struct put *put, const char *folder, const char *name)
             EXIT_USAGE,
             "'%s' cannot name a block; use 1 to %d bytes with no slash and no leading dot", name,
             NAME_MAX);
-    if (target_open_as(&put->application, folder, TARGET_APPLICATION) < 0)
+    if (supervisor_start(&put->supervisor) < 0 ||
+        target_open_as(&put->application, folder, TARGET_APPLICATION) < 0)
         return report(EXIT_FAILURE, "%s", error_text());
     snprintf(put->block, sizeof put->block, ".blocks/%s", name);
-    int result = store(put), stop_signal = put->supervisor.stop_signal;
+    int result = store(put), stop_signal = supervisor_stop_signal(put->supervisor);
     if (result == -EEXIST)
         return report(EXIT_ALREADY_THERE,
                       "block %s is already present in %s; remove it first, or use another name",
@@ -106,8 +108,7 @@ static int put_block(struct put *put, const char *folder, const char *name)
     if (!result)
         return EXIT_SUCCESS;
     int status = stop_signal ? EXIT_SIGNAL_BASE + stop_signal : EXIT_FAILURE;
-    report(status, "block %s not stored: %s", name, error_text());
-    return supervisor_exit_status(&put->supervisor, status);
+    return report(status, "block %s not stored: %s", name, error_text());
 }
 
 int command_put(int argc, char **argv)
@@ -115,12 +116,12 @@ int command_put(int argc, char **argv)
     static const struct option known[] = {{"help", no_argument, NULL, 'h'}, {0}};
     int option = getopt_long(argc, argv, ":h", known, NULL);
     if (option != -1)
-        return client_help_or_bad_option(option, argv, help);
+        return report_help_or_bad_option(option, argv, help);
     int count = argc - optind;
     if (count < 2 || count > 3)
         return report(EXIT_USAGE, "put takes APP_DIR NAME [FILE]; see shufflefs put --help");
     struct put put = {.application.folder = -1, .source = count == 3 ? argv[optind + 2] : "-"};
     int status = put_block(&put, argv[optind], argv[optind + 1]);
     target_close(&put.application);
-    return status;
+    return supervisor_end(put.supervisor, status);
 }

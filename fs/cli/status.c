@@ -178,7 +178,7 @@ int command_status(int argc, char **argv)
         else if (option == 'j')
             request.json = true;
         else
-            return client_help_or_bad_option(option, argv, help);
+            return report_help_or_bad_option(option, argv, help);
     }
     if (argc - optind != 1)
         return report(EXIT_USAGE, "status takes one PATH; see shufflefs status --help");

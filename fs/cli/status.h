@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "fs/base/buffer.h"
-#include "fs/cli/client.h"
+#include "fs/client/target.h"
 
 /* Adds the histogram and the skewed partitions to a shuffle's .status. With `folder` >= 0, each
  * skewed partition also gets the map ranges that would split it. */

@@ -9,10 +9,10 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
-#include "fs/cli/client.h"
 #include "fs/cli/commands.h"
-#include "fs/cli/mount_table.h"
 #include "fs/cli/report.h"
+#include "fs/client/mount_table.h"
+#include "fs/client/target.h"
 #include "fs/shuffle/catalog.h"
 
 static const char usage[] = "usage: shufflefs umount MOUNTPOINT\n"
@@ -68,7 +68,7 @@ int command_umount(int argc, char **argv)
     static const struct option long_options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     int option = getopt_long(argc, argv, ":h", long_options, NULL);
     if (option != -1)
-        return client_help_or_bad_option(option, argv, usage);
+        return report_help_or_bad_option(option, argv, usage);
     if (argc - optind != 1)
         return report(EXIT_USAGE, "umount takes MOUNTPOINT; see shufflefs umount --help");
     return unmount(argv[optind]) < 0 ? report(EXIT_FAILURE, "%s", error_text()) : 0;

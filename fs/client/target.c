@@ -1,8 +1,8 @@
-#include "fs/cli/client.h"
+#include "fs/client/target.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,10 +12,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/io.h"
-#include "fs/base/text.h"
-#include "fs/cli/commands.h"
-#include "fs/cli/mount_table.h"
-#include "fs/cli/report.h"
+#include "fs/client/mount_table.h"
+#include "fs/client/refusals.h"
 
 static int not_mounted(const char *path)
 {
@@ -49,7 +47,7 @@ static int cannot_open(const char *path)
                                               : system_error("open %s", path);
 }
 
-/* By the names that it answers to, which also holds for a folder that is bind-mounted. */
+/* A folder is known by the names that it answers to, which also works when it is bind-mounted. */
 static enum target_kind kind_of(int folder)
 {
     static const struct {
@@ -108,26 +106,68 @@ int target_error(const struct target *target, const char *name, const char *what
     int code = errno;
     if (mount_error_means_dead(code))
         return refuse(ENOTCONN, "cannot %s: the daemon is gone; run shufflefs mount again", what);
-    AUTO_BUFFER path = {0};
     AUTO_BUFFER errors = {0};
-    AUTO_BUFFER wanted = {0};
-    buffer_printf(&path, "%.*s/.errors", (int)target->mount_size, target->path);
-    read_file(AT_FDCWD, buffer_text(&path), &errors);
-    buffer_truncate(&path, 0);
-    buffer_printf(&path, " %s/%s", target->path + target->mount_size, name);
-    text_append_printable(&wanted, buffer_text(&path));
-    /* The kernel turns any failure of a cached write into EIO. */
-    char label[32];
-    snprintf(label, sizeof label, ": %s", code == EIO ? "E" : strerrorname_np(code));
+    refusals_read(target->path, target->mount_size, &errors);
     const char *cause = strerror(code);
     char *rest = errors.data;
-    for (char *line; wanted.size && (line = strsep(&rest, "\n"));) {
-        const char *found = strstr(line, wanted.data);
-        found = found ? strstr(found + wanted.size, label) : NULL;
-        if (found && (found = strstr(found + 1, ": ")))
-            cause = found + 2;
-    }
+    for (struct refusal refusal;
+         refusals_next(&rest, target->path + target->mount_size, name, &refusal);)
+        /* The kernel turns any failure of a cached write into EIO. */
+        if (code == EIO || !strcmp(refusal.error_name, error_name(code)))
+            cause = refusal.cause;
     return refuse(code, "cannot %s: %s", what, cause);
+}
+
+int target_open_file(const struct target *target, const char *name, int flags)
+{
+    char what[PATH_MAX];
+    snprintf(what, sizeof what, "%s %s", flags & O_CREAT ? "create" : "open", name);
+    int file = openat(target->folder, name, flags | O_CLOEXEC, 0666);
+    return file < 0 ? target_error(target, name, what) : file;
+}
+
+int target_configure(const struct target *target, const char *folder, const char *format, ...)
+{
+    char *formatted;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&formatted, format, arguments);
+    va_end(arguments);
+    if (size < 0)
+        return out_of_memory();
+    AUTO_FREE char *lines = formatted;
+    char name[PATH_MAX] = ".config";
+    if (strcmp(folder, ".") != 0)
+        snprintf(name, sizeof name, "%s/.config", folder);
+    AUTO_CLOSE int file = target_open_file(target, name, O_WRONLY);
+    if (file < 0)
+        return file;
+    return write_all(file, lines, size) < 0 ? target_error(target, name, "write the settings") : 0;
+}
+
+int target_setting(const struct target *target, const char *key, struct buffer *value)
+{
+    AUTO_BUFFER config = {0};
+    buffer_truncate(value, 0);
+    if (read_file(target->folder, ".config", &config) < 0)
+        return target_error(target, ".config", "read .config");
+    char *rest = config.data;
+    for (char *line; (line = strsep(&rest, "\n"));)
+        if (!strcmp(strsep(&line, "="), key) && line)
+            return buffer_printf(value, "%s", line);
+    return 0;
+}
+
+int target_describe_map(const struct target *shuffle, uint64_t map, json_t **descriptor)
+{
+    char name[64];
+    snprintf(name, sizeof name, ".descriptors/%" PRIu64, map);
+    return client_read_json(shuffle->folder, name, descriptor);
+}
+
+bool descriptor_is_committed(const json_t *descriptor)
+{
+    return !strcmp(client_text(descriptor, "state"), "committed");
 }
 
 int client_read_json(int folder, const char *name, json_t **value)
@@ -151,16 +191,4 @@ void client_make_tag(char tag[TAG_SIZE])
     uint64_t bits = time(NULL);
     getentropy(&bits, sizeof bits);
     snprintf(tag, TAG_SIZE, "%012" PRIx64, (bits ^ getpid()) & 0xffffffffffff);
-}
-
-int client_help_or_bad_option(int option, char **argv, const char *help)
-{
-    if (option == 'h')
-        return fputs(help, stdout) < 0;
-    char letter[] = {'-', (char)optopt, '\0'};
-    const char *given = argv[optind - 1];
-    if (option == ':')
-        return report(EXIT_USAGE, "%s needs a value; see shufflefs %s --help", given, argv[0]);
-    return report(EXIT_USAGE, "'%s' is not an option; see shufflefs %s --help",
-                  optopt && strncmp(given, "--", 2) != 0 ? letter : given, argv[0]);
 }

@@ -1,4 +1,4 @@
-#include "fs/cli/mount_table.h"
+#include "fs/client/mount_table.h"
 
 #include <fcntl.h>
 #include <mntent.h>

@@ -1,0 +1,36 @@
+#include "fs/client/input.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fs/base/error.h"
+
+static bool is_standard_input(const char *path)
+{
+    return !strcmp(path, "-");
+}
+
+const char *input_name(const char *path)
+{
+    return is_standard_input(path) ? "standard input" : path;
+}
+
+int input_stat(const char *path, struct stat *attributes)
+{
+    return is_standard_input(path) ? fstat(STDIN_FILENO, attributes) : stat(path, attributes);
+}
+
+bool input_is_pipe(const char *path)
+{
+    struct stat attributes;
+    return !input_stat(path, &attributes) &&
+           (S_ISFIFO(attributes.st_mode) || S_ISSOCK(attributes.st_mode));
+}
+
+int input_open(const char *path)
+{
+    int input = is_standard_input(path) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                        : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return input < 0 ? system_error("open %s", input_name(path)) : input;
+}

@@ -1,0 +1,15 @@
+/* The files that a user gives as input. The path "-" is standard input. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+/* Returns the path as messages give it. */
+const char *input_name(const char *path);
+/* Works as stat(2). */
+int input_stat(const char *path, struct stat *attributes);
+/* Whether it is a pipe, a FIFO or a socket. These cannot tell their reader that the writer failed,
+ * so their end may not be the end of the data. */
+bool input_is_pipe(const char *path);
+/* Returns a new descriptor, without waiting for a FIFO's writer. Read it with supervisor_read. */
+int input_open(const char *path);
