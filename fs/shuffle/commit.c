@@ -126,8 +126,13 @@ static int write_durably(struct commit *commit, struct datafile **sealed)
     row->synced = is_durable;
     row->owner = attempt->object.owner;
     row->owner.modified = clock_file_time();
+    json_auto_t *config = json_object();
+    int error = config ? config_set_text(config, attempt->config) : out_of_memory();
+    if (error)
+        return error;
+    row->origin = json_string_value(json_object_get(config, "origin"));
     AUTO_BUFFER sizes = {0};
-    int error = output_seal(&commit->output, sealed, &sizes) ?:
+    error = output_seal(&commit->output, sealed, &sizes) ?:
                 attempt_charge(attempt, row->stored_bytes) ?: is_durable ? datafile_sync(*sealed) : 0;
     if (error)
         return error;

@@ -126,6 +126,7 @@ static const struct key {
     {SETTING(quota), parse_quota, "a size such as 500M, or none", SCOPE_APP, false},
     {SETTING(ttl), parse_time, "a time such as 90s or 7d, or none", SCOPE_APP, true},
     {"executor", 0, NULL, NULL, SCOPE_ATTEMPT, false},
+    {"origin", 0, NULL, NULL, SCOPE_ATTEMPT, false},
     {"key", 0, NULL, NULL, SCOPE_SHUFFLE, false},
     {"format", 0, NULL, NULL, SCOPE_SHUFFLE, false},
 };
@@ -161,11 +162,12 @@ int config_set_line(void *config, char *line)
     char *value = lines_trim(equals + 1);
     const struct key *key = find_key(name);
     if (!config_scopes(name) || strpbrk(name, " \t"))
-        return refuse(EINVAL,
-                      "there is no key '%.80s'; use maps, partitions, durability, compression, "
-                      "direct_io, attempt_ttl, key, format, quota, ttl, executor, or a word of "
-                      "your own with a dot in it",
-                      name);
+        return refuse(
+            EINVAL,
+            "there is no key '%.80s'; use maps, partitions, durability, compression, "
+            "direct_io, attempt_ttl, key, format, quota, ttl, executor, origin, or a word of "
+            "your own with a dot in it",
+            name);
     if (key) {
         int64_t number;
         name = key->name;
@@ -174,6 +176,8 @@ int config_set_line(void *config, char *line)
             value = lines_drop_comment(value);
         if (key->parse && !key->parse(value, &number))
             return refuse(EINVAL, "%s cannot be '%.80s'; give %s", name, value, key->expected);
+        if (!strcmp(name, "origin") && strlen(value) > ORIGIN_LENGTH_MAX)
+            return refuse(EINVAL, "origin holds at most %d bytes; shorten it", ORIGIN_LENGTH_MAX);
         for (char *at = value; key->is_word && *at; at++)
             *at = tolower((unsigned char)*at);
     }

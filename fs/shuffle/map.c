@@ -27,10 +27,11 @@ struct map *map_new(struct folder *folder, const struct map_row *row, struct dat
     char number[24];
     snprintf(number, sizeof number, "%lld", (long long)row->number);
     size_t extension_size = strlen(row->extension) + 1,
-           tag_size = row->tag ? strlen(row->tag) + 1 : 0;
-    struct map *map =
-        object_new(folder->object.catalog, &folder->object, OBJECT_MAP,
-                   sizeof *map + extension_size + tag_size, row->name ?: number, row->owner);
+           tag_size = row->tag ? strlen(row->tag) + 1 : 0,
+           origin_size = row->origin ? strlen(row->origin) + 1 : 0;
+    struct map *map = object_new(folder->object.catalog, &folder->object, OBJECT_MAP,
+                                 sizeof *map + extension_size + tag_size + origin_size,
+                                 row->name ?: number, row->owner);
     if (!map) {
         datafile_drop(log);
         return NULL;
@@ -40,6 +41,9 @@ struct map *map_new(struct folder *folder, const struct map_row *row, struct dat
     map->row.name = row->name ? map->object.name : NULL;
     map->row.extension = memcpy(map + 1, row->extension, extension_size);
     map->row.tag = row->tag ? memcpy((char *)(map + 1) + extension_size, row->tag, tag_size) : NULL;
+    if (row->origin)
+        map->row.origin =
+            memcpy((char *)(map + 1) + extension_size + tag_size, row->origin, origin_size);
     map->log = log;
     map->users = 1;
     map->is_used = true;

@@ -24,7 +24,7 @@ static const char help[] =
     "In an application:\n"
     "  .executors/ID    .blocks/NAME (write .NAME, then rename it)\n"
     ".config keys: maps partitions durability compression direct_io attempt_ttl key format\n"
-    "              quota ttl executor\n"
+    "              quota ttl executor origin\n"
     "Here: .errors says why something was refused; .status; .metrics. See shufflefs(5).\n";
 
 int report_help(struct buffer *into)

@@ -243,6 +243,7 @@ static void describe_output(struct report *report, struct map *map)
     if (has_data)
         map_unuse(map);
     set(report, "attempt", text(map->row.tag ?: ""));
+    set(report, "origin", text(map->row.origin));
     set(report, "stored_bytes", json_integer(has_data ? map->row.stored_bytes : 0));
     set(report, "removed_blocks", json_integer(map->removed_count));
     json_t *lengths = set(report, "partition_lengths", json_object());
