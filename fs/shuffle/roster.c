@@ -63,7 +63,7 @@ static int fill(struct folder *shuffle, const struct map_range *ranges, size_t r
     struct roster *roster = *made = malloc(sizeof *roster + count * sizeof(struct member));
     if (!roster)
         return out_of_memory();
-    *roster = (struct roster){.references = 1};
+    *roster = (struct roster){.references = 1, .maps = shuffle->settings.maps};
     for (size_t i = 0; i < range_count; i++, ranges++) {
         struct slot *slot = slot_from(shuffle, ranges->first);
         for (; roster->count < count && slot->number <= ranges->last;
@@ -87,7 +87,7 @@ int roster_check(struct folder *shuffle, const struct buffer *ranges)
 static bool is_kept(const struct folder *shuffle, const struct buffer *ranges)
 {
     const struct buffer *kept = shuffle->roster ? &shuffle->roster->ranges : NULL;
-    return kept && kept->size == ranges->size &&
+    return kept && shuffle->roster->maps == shuffle->settings.maps && kept->size == ranges->size &&
            !memcmp(buffer_text(kept), buffer_text(ranges), kept->size) && object_alive(shuffle);
 }
 

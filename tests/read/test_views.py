@@ -146,3 +146,18 @@ def test_a_removed_block_fails_the_views_that_need_it_and_no_others(mount, grid)
         assert read(grid / ".reduce/2") == rows([2], range(12))
         assert read(grid / ".reduce/1@0-2,4") == rows([1], [0, 1, 2, 4])
         mount.restart(kill=True)
+
+
+@pytest.mark.parametrize("set_in", [".", ".."])
+def test_a_view_that_was_read_with_no_maps_follows_a_later_count(mount, set_in):
+    shuffle = mount.shuffle()
+    configure(shuffle / set_in, maps=0)
+    assert read(shuffle / ".reduce/0") == b""
+    configure(shuffle / set_in, maps=2)
+    for number in (0, 1):
+        for name in (".reduce/0", ".sizes/0"):
+            with refused(EAGAIN):
+                read(shuffle / name)
+        commit(shuffle, number, {0: b"%d" % number})
+    assert read(shuffle / ".reduce/0") == b"01"
+    assert ls(shuffle / ".by-partition/0") == ["0", "1"]
