@@ -152,9 +152,10 @@ static void defeat_rivals(struct commit *commit)
         attempt_fail(rival, -EEXIST);
         if (strcmp(rival->object.name, commit->map->object.name) != 0)
             continue;
-        /* If this fails, the next mount drops the row. */
+        /* If this fails, the next mount drops the rows. */
         meta_begin(commit->catalog->meta);
         meta_drop_attempt(commit->catalog->meta, rival->row);
+        meta_drop_slices(commit->catalog->meta, rival->row, 0);
         meta_end(commit->catalog->meta);
         if (!commit->name)
             object_swap_ids(&rival->object, &commit->map->object);

@@ -5,7 +5,7 @@ from errno import ECANCELED, EEXIST, EIO, ENOENT, EPERM
 
 import pytest
 from harness import attempt, commit, create, refused, status
-from support import assert_gone, contents, explained, ls, noise, shell, writing
+from support import assert_gone, contents, explained, ls, noise, query, shell, writing
 
 
 @pytest.fixture
@@ -124,3 +124,11 @@ def test_a_restart_fails_it(mount, folder):
     with refused(ECANCELED):
         create(folder / ".commit")
     assert ls(folder.parent) == []
+
+
+def test_its_checkpoints_go_when_another_attempt_takes_the_name(mount, folder):
+    (folder / "0").write_bytes(b"lost")
+    create(folder / ".checkpoint")
+    assert query(mount, "SELECT count(*) FROM slices") == [(1,)]
+    commit(folder.parent, 4, {0: b"won"})
+    assert query(mount, "SELECT count(*) FROM slices") == [(0,)]
