@@ -9,7 +9,7 @@
 #include "fs/base/error.h"
 #include "fs/base/metrics.h"
 
-enum { PAGE = 4096 };
+enum { ZEROS_SIZE = 64 * 1024, COMPARE_STEP = 4096 };
 
 bool file_is_control(const char *name)
 {
@@ -156,11 +156,16 @@ static int check_size(struct file *file, uint64_t size)
 /* To add a line to a file, the kernel sends its last page again. Returns how much is old. */
 static size_t count_resent(struct file *file, uint64_t offset, const char *bytes, size_t size)
 {
-    char old[PAGE];
     uint64_t overlap = offset < file->size ? file->size - offset : 0;
-    if (!overlap || overlap > MIN(size, sizeof old) || file_read(file, offset, overlap, old) < 0)
+    if (overlap > MIN(size, (size_t)getpagesize()))
         return 0;
-    return memcmp(old, bytes, overlap) ? 0 : overlap;
+    char old[COMPARE_STEP];
+    for (size_t done = 0; done < overlap; done += sizeof old) {
+        size_t step = MIN(overlap - done, sizeof old);
+        if (file_read(file, offset + done, step, old) < 0 || memcmp(old, bytes + done, step) != 0)
+            return 0;
+    }
+    return overlap;
 }
 
 int file_write(struct file *file, uint64_t offset, const char *bytes, size_t size)
@@ -279,7 +284,7 @@ struct scanning {
 
 static int scan_piece(void *context, uint64_t at, uint64_t size)
 {
-    static const char zeros[16 * PAGE];
+    static const char zeros[ZEROS_SIZE];
     struct scanning *scanning = context;
     for (uint64_t done = 0; done < size;) {
         const char *bytes = zeros;
