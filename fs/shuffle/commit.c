@@ -40,7 +40,9 @@ static int check_against_shuffle(struct commit *commit)
     if (attempt->executor && !executor)
         return attempt_fail(attempt, refuse(ECANCELED, "its executor was released"));
     row->executor = executor ? ((struct folder *)executor)->row : 0;
-    if (shuffle->was_complete && attempt->slot->digest && attempt->slot->digest != row->digest)
+    int64_t digest =
+        attempt->slot->digest_format == 1 ? commit->output.format_1_digest : row->digest;
+    if (shuffle->was_complete && attempt->slot->digest && attempt->slot->digest != digest)
         return attempt_fail(attempt, refuse(ECANCELED,
                                             "the shuffle was once complete with other bytes for "
                                             "this map, which readers may have seen; write the same "

@@ -5,6 +5,18 @@
 #include "fs/base/error.h"
 #include "fs/datafile/checksum.h"
 
+void content_sums_update(struct content_sums *sums, const void *bytes, size_t size)
+{
+    sums->crc64 = crc64_update(sums->crc64, bytes, size);
+    sums->crc32 = checksum_update(CHECKSUM_CRC32, sums->crc32, bytes, size);
+}
+
+void content_sums_join(struct content_sums *sums, struct content_sums next, uint64_t size)
+{
+    sums->crc64 = crc64_join(sums->crc64, next.crc64, size);
+    sums->crc32 = checksum_join_crc32(sums->crc32, next.crc32, size);
+}
+
 /* Extents never overlap, so their ends are in order too. */
 static uint64_t end_of(const struct extent *extent)
 {
@@ -31,7 +43,7 @@ struct extent *extents_next(struct extent *extent)
 static void keep_before(struct extent *extent, uint64_t offset)
 {
     extent->size = offset - extent->offset;
-    extent->has_crc32 = false;
+    extent->has_sums = false;
 }
 
 static void keep_from(struct extent *extent, uint64_t offset)
@@ -39,7 +51,7 @@ static void keep_from(struct extent *extent, uint64_t offset)
     extent->at += offset - extent->offset;
     extent->size -= offset - extent->offset;
     extent->offset = offset;
-    extent->has_crc32 = false;
+    extent->has_sums = false;
 }
 
 /* No extent may reach past both ends of the range. */
@@ -88,8 +100,8 @@ int extents_put(struct extents *extents, const struct extent *extent)
     if (!before || end_of(before) != extent->offset || before->at + before->size != extent->at)
         return insert(extents, extent);
     before->size += extent->size;
-    before->has_crc32 &= extent->has_crc32;
-    before->crc32 = checksum_join_crc32(before->crc32, extent->crc32, extent->size);
+    before->has_sums &= extent->has_sums;
+    content_sums_join(&before->sums, extent->sums, extent->size);
     return 0;
 }
 

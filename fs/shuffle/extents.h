@@ -7,11 +7,17 @@
 
 #include "fs/base/containers.h"
 
+/* What the digest of a map is made from. Both are 0 for no bytes. */
+struct content_sums {
+    uint64_t crc64;
+    uint32_t crc32;
+};
+
 struct extent {
-    uint64_t offset, size; /* in the file */
-    uint64_t at;           /* in the log */
-    uint32_t crc32;        /* of its bytes, which saves reading them again at the commit */
-    bool has_crc32;
+    uint64_t offset, size;    /* in the file */
+    uint64_t at;              /* in the log */
+    struct content_sums sums; /* of its bytes, which saves reading them again at the commit */
+    bool has_sums;
     RB_ENTRY(extent) by_offset;
 };
 
@@ -19,6 +25,10 @@ struct extents {
     RB_HEAD(extent_tree, extent) tree;
     size_t count;
 };
+
+void content_sums_update(struct content_sums *sums, const void *bytes, size_t size);
+/* Continues `sums` over `size` bytes whose own sums are `next`. */
+void content_sums_join(struct content_sums *sums, struct content_sums next, uint64_t size);
 
 /* Lays a copy of `extent` over what was there. */
 int extents_put(struct extents *extents, const struct extent *extent);

@@ -180,9 +180,8 @@ int file_write(struct file *file, uint64_t offset, const char *bytes, size_t siz
     struct extent extent = {.offset = offset + resent,
                             .size = size - resent,
                             .at = datafile_size(attempt->log),
-                            .crc32 =
-                                checksum_update(CHECKSUM_CRC32, 0, bytes + resent, size - resent),
-                            .has_crc32 = true};
+                            .has_sums = true};
+    content_sums_update(&extent.sums, bytes + resent, extent.size);
     error = datafile_append(attempt->log, bytes + resent, extent.size) ?:
             attempt_charge(attempt, datafile_footprint(attempt->log)) ?:
             extents_put(&file->extents, &extent);
@@ -328,8 +327,8 @@ static int sum_piece(void *context, uint64_t at, uint64_t size)
     summing->offset += size;
     if (at == IN_HOLE)
         *summing->sum = checksum_add_zeros(summing->algorithm, *summing->sum, size);
-    else if (summing->algorithm == CHECKSUM_CRC32 && extent->has_crc32 && extent->size == size)
-        *summing->sum = checksum_join_crc32(*summing->sum, extent->crc32, size);
+    else if (summing->algorithm == CHECKSUM_CRC32 && extent->has_sums && extent->size == size)
+        *summing->sum = checksum_join_crc32(*summing->sum, extent->sums.crc32, size);
     else
         return scan_piece(&(struct scanning){summing->cursor, sum_bytes, summing}, at, size);
     return 0;
@@ -340,4 +339,41 @@ int file_checksum(struct file *file, struct datafile_cursor *cursor, uint64_t of
 {
     return file_each_piece(file, offset, size, sum_piece,
                            &(struct summing){file, cursor, algorithm, offset, sum});
+}
+
+static int sum_content_bytes(void *sums, const char *bytes, size_t size)
+{
+    content_sums_update(sums, bytes, size);
+    return 0;
+}
+
+struct content_summing {
+    struct file *file;
+    struct datafile_cursor *cursor;
+    uint64_t offset;
+    struct content_sums *sums;
+};
+
+static int sum_content_piece(void *context, uint64_t at, uint64_t size)
+{
+    struct content_summing *summing = context;
+    struct content_sums *sums = summing->sums;
+    const struct extent *extent = extents_from(&summing->file->extents, summing->offset);
+    summing->offset += size;
+    if (at == IN_HOLE) {
+        sums->crc64 = crc64_add_zeros(sums->crc64, size);
+        sums->crc32 = checksum_add_zeros(CHECKSUM_CRC32, sums->crc32, size);
+        return 0;
+    }
+    if (!extent->has_sums || extent->size != size)
+        return scan_piece(&(struct scanning){summing->cursor, sum_content_bytes, sums}, at, size);
+    content_sums_join(sums, extent->sums, size);
+    return 0;
+}
+
+int file_sum_content(struct file *file, struct datafile_cursor *cursor, uint64_t offset,
+                     uint64_t size, struct content_sums *sums)
+{
+    return file_each_piece(file, offset, size, sum_content_piece,
+                           &(struct content_summing){file, cursor, offset, sums});
 }

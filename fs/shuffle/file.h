@@ -66,3 +66,6 @@ int file_scan(struct file *file, struct datafile_cursor *cursor, uint64_t offset
 /* Continues `sum` over a range. */
 int file_checksum(struct file *file, struct datafile_cursor *cursor, uint64_t offset, uint64_t size,
                   enum checksum algorithm, uint32_t *sum);
+/* Continues `sums` over a range. It reads only extents that were cut or rolled back. */
+int file_sum_content(struct file *file, struct datafile_cursor *cursor, uint64_t offset,
+                     uint64_t size, struct content_sums *sums);

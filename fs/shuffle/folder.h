@@ -25,6 +25,7 @@ struct slot {
     struct map *map;  /* held; NULL unless committed */
     bool claimed;     /* a commit is on its way to the disk */
     int64_t digest;   /* of the bytes last committed, or 0 */
+    int64_t digest_format;
     struct attempt_list attempts;
     RB_ENTRY(slot) by_number;
 };

@@ -97,6 +97,7 @@ void map_attach(struct map *map, struct slot *slot)
     struct catalog *catalog = folder->object.catalog;
     slot->map = object_hold(map);
     slot->digest = map->row.digest;
+    slot->digest_format = map->row.digest_format;
     folder_note_change(folder, map->row.owner.modified);
     folder->headed_maps += map->row.header_digest != 0;
     folder_account(folder, (struct usage){.maps = !map->row.name,
@@ -170,10 +171,12 @@ void map_detach(struct map *map)
 
 void map_save_absence(struct folder *shuffle, const struct slot *slot)
 {
-    meta_put_map(shuffle->object.catalog->meta, &(struct map_row){.folder = shuffle->row,
-                                                                  .number = slot->number,
-                                                                  .digest = slot->digest,
-                                                                  .extension = shuffle->extension});
+    meta_put_map(shuffle->object.catalog->meta,
+                 &(struct map_row){.folder = shuffle->row,
+                                   .number = slot->number,
+                                   .digest = slot->digest,
+                                   .digest_format = slot->digest_format,
+                                   .extension = shuffle->extension});
 }
 
 void map_save_release(struct map *map)

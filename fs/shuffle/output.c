@@ -290,8 +290,8 @@ static int gather_header(struct output *output)
                ?: keys_encrypt(keys, parent_folder(output->attempt)->row, &output->header);
 }
 
-/* The CRC-32 of all the blocks in a row. Stretches that were written whole need no reading. */
-static int sum_blocks(struct output *output, uint32_t *sum)
+/* The sums of all the blocks in a row. Stretches that were written whole need no reading. */
+static int sum_blocks(struct output *output, struct content_sums *sums)
 {
     const struct run *run = BUFFER_ITEMS(&output->runs, struct run);
     size_t count = BUFFER_COUNT(&output->runs, struct run);
@@ -302,17 +302,17 @@ static int sum_blocks(struct output *output, uint32_t *sum)
                                run[next].offset == run[first].offset + size;
              next++)
             size += run[next].size;
-        error = file_checksum(output_file(output, &run[first]), &output->cursor, run[first].offset,
-                              size, CHECKSUM_CRC32, sum);
+        error = file_sum_content(output_file(output, &run[first]), &output->cursor,
+                                 run[first].offset, size, sums);
     }
     return error;
 }
 
 /* The same for the files as they are. */
-static int sum_files(struct output *output, uint32_t *sum)
+static int sum_files(struct output *output, struct content_sums *sums)
 {
     BUFFER_FOREACH(struct file *, file, &output->files) {
-        int error = file_checksum(*file, &output->cursor, 0, (*file)->size, CHECKSUM_CRC32, sum);
+        int error = file_sum_content(*file, &output->cursor, 0, (*file)->size, sums);
         if (error)
             return error;
     }
@@ -343,12 +343,17 @@ static int compute_digest(struct output *output)
             hash = mix(hash, run->partition, block_size);
         block_size = is_last ? 0 : block_size;
     }
-    uint32_t sum = 0;
-    int error = output->is_scattered ? sum_files(output, &sum) : sum_blocks(output, &sum);
+    struct content_sums sums = {0};
+    int error = output->is_scattered ? sum_files(output, &sums) : sum_blocks(output, &sums);
     if (error)
         return error;
-    hash = mix(hash, sum, output->row.header_digest ^ output->exact_header);
-    return keys_conceal(&output->attempt->log->disk->keys, hash, &output->row.digest);
+    hash = mix(hash, sums.crc32, output->row.header_digest ^ output->exact_header);
+    const struct keys *keys = &output->attempt->log->disk->keys;
+    if ((error = keys_conceal(keys, hash, &output->format_1_digest)))
+        return error;
+    /* The CRC-32 alone is the same for all data that ends in its own CRC-32, as gzip's does. */
+    output->row.digest_format = DIGEST_FORMAT;
+    return keys_conceal(keys, mix(hash, sums.crc64, 0), &output->row.digest);
 }
 
 static uint64_t partition_limit(const struct attempt *attempt)

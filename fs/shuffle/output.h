@@ -3,6 +3,8 @@
 
 #include "fs/shuffle/file.h"
 
+enum { DIGEST_FORMAT = 2 };
+
 /* A stretch of a file that belongs to a partition. */
 struct run {
     uint64_t partition : 24, size : 40;
@@ -19,7 +21,8 @@ struct output {
     uint64_t exact_header;   /* a hash of all its bytes, unless the blocks are text */
     bool is_scattered;       /* .data was not in order of partition */
     char extension[EXTENSION_LENGTH_MAX + 1];
-    struct map_row row; /* filled as it becomes known */
+    int64_t format_1_digest; /* to compare with a map that a store of format 1 has had */
+    struct map_row row;      /* filled as it becomes known */
 };
 
 #define AUTO_OUTPUT __attribute__((cleanup(output_free))) struct output

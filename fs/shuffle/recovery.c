@@ -102,6 +102,7 @@ static int load_map(void *context, const struct map_row *row)
     if (error || !folder || (error = folder_add_slot(folder, row->number, row->name, &slot)))
         return error;
     slot->digest = row->digest;
+    slot->digest_format = row->digest_format;
     if (!row->datafile) {
         if (!folder->extension_users && *row->extension)
             snprintf(folder->extension, sizeof folder->extension, "%s", row->extension);
