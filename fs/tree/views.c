@@ -186,6 +186,31 @@ static int list_whole(const struct place *place, struct listing *listing)
     return 0;
 }
 
+/* Until a block has committed, a pattern with any usual extension must match a refused file. */
+static int list_usual_extensions(const char *listed, struct listing *listing)
+{
+    static const char *const formats[] = {"",     ".bin",   ".txt",    ".csv",
+                                          ".tsv", ".jsonl", ".ndjson", ".json"};
+    static const char *const compressors[] = {"", ".gz", ".zst", ".bz2", ".xz", ".lz4"};
+    static const char *const others[] = {
+        ".parquet", ".snappy.parquet", ".arrow", ".feather", ".ipc", ".orc", ".avro",
+        ".pkl",     ".pickle",         ".npy",   ".npz",     ".dat", ".log", ".tar",
+        ".tfrecord"};
+    size_t products = COUNT_OF(formats) * COUNT_OF(compressors);
+    int error = 0;
+    for (size_t i = 0; i < products + COUNT_OF(others) && !error; i++) {
+        char name[sizeof INCOMPLETE + EXTENSION_LENGTH_MAX];
+        if (i < products)
+            snprintf(name, sizeof name, INCOMPLETE "%s%s", formats[i / COUNT_OF(compressors)],
+                     compressors[i % COUNT_OF(compressors)]);
+        else
+            snprintf(name, sizeof name, INCOMPLETE "%s", others[i - products]);
+        if (strcmp(name, listed) != 0)
+            error = listing_add_name(listing, name);
+    }
+    return error;
+}
+
 int views_list(const struct place *place, struct listing *listing)
 {
     bool holds_folders = place->kind == PLACE_BY_PARTITION;
@@ -196,6 +221,8 @@ int views_list(const struct place *place, struct listing *listing)
         snprintf(name, sizeof name, INCOMPLETE "%s", holds_folders ? "" : facts.extension);
         listing_free(listing);
         error = listing_add_name(listing, name);
+        if (!error && !facts.has_blocks && (place->kind == PLACE_REDUCE || place->generated))
+            error = list_usual_extensions(name, listing);
     }
     listing->holds_folders = holds_folders;
     return error;

@@ -4,7 +4,7 @@ import os
 from errno import EAGAIN, EINVAL, ENODATA, ENOENT, ERANGE
 
 import pytest
-from harness import commit, create, refused
+from harness import commit, create, refused, status
 from support import configure, contents, explained, ls, read, shell
 
 
@@ -85,9 +85,11 @@ def test_only_the_chosen_maps_need_to_have_committed(mount):
 
 
 def assert_views_refuse(mount, shuffle, code, marker):
-    assert ls(shuffle / ".reduce") == ls(shuffle / ".by-partition/0") == [marker]
+    listed = ls(shuffle / ".reduce")
+    assert listed == [marker] if status(shuffle)["blocks"] else marker in listed
+    assert ls(shuffle / ".by-partition/0") == listed
     assert ls(shuffle / ".by-partition") == ["INCOMPLETE"]
-    assert ls(shuffle / ".by-partition/INCOMPLETE") == [marker]
+    assert ls(shuffle / ".by-partition/INCOMPLETE") == listed
     (sizes_marker,) = ls(shuffle / ".sizes")
     assert sizes_marker.startswith("INCOMPLETE")
     names = [".reduce/0", ".reduce/0-1", ".sizes/0", ".by-partition/0/0", f".sizes/{sizes_marker}"]
@@ -161,3 +163,19 @@ def test_a_view_that_was_read_with_no_maps_follows_a_later_count(mount, set_in):
         commit(shuffle, number, {0: b"%d" % number})
     assert read(shuffle / ".reduce/0") == b"01"
     assert ls(shuffle / ".by-partition/0") == ["0", "1"]
+
+
+@pytest.mark.parametrize("history", ["nothing", "an empty map", "a released map"])
+def test_a_pattern_with_an_extension_fails_before_any_block_has_committed(mount, history):
+    shuffle = mount.shuffle(maps=2)
+    if history != "nothing":
+        commit(shuffle, 0, {"0.psv": b"x"} if history == "a released map" else {})
+    extensions = ["csv", "tsv", "txt", "jsonl.zst", "csv.gz", "gz", "bin", "parquet", "arrow"]
+    if history == "a released map":
+        create(shuffle / "0/.release")
+        extensions.append("psv")
+    for folder in (".reduce", ".by-partition/*", ".by-partition/3"):
+        for extension in extensions:
+            result = shell(f"shopt -s nullglob; cat {folder}/*.{extension}", shuffle, check=False)
+            assert (result.returncode, result.stdout) == (1, b""), (folder, extension)
+            assert b"temporarily unavailable" in result.stderr
