@@ -66,16 +66,25 @@ static const struct compressor *compressor_of(const char *extension)
     return NULL;
 }
 
-enum format format_of(const char *extension)
+bool format_is_text(const char *extension)
 {
     static const char *const text_suffixes[] = {".txt", ".csv", ".tsv", ".jsonl", ".ndjson"};
     const struct compressor *compressor = compressor_of(extension);
     size_t length = strlen(extension) - (compressor ? strlen(compressor->suffix) : 0);
-    if (!length || ends_with(extension, length, ".bin"))
-        return compressor ? FORMAT_COMPRESSED : FORMAT_BYTES;
     for (size_t i = 0; i < COUNT_OF(text_suffixes); i++)
         if (ends_with(extension, length, text_suffixes[i]))
-            return compressor ? FORMAT_COMPRESSED : FORMAT_LINES;
+            return true;
+    return false;
+}
+
+enum format format_of(const char *extension)
+{
+    const struct compressor *compressor = compressor_of(extension);
+    size_t length = strlen(extension) - (compressor ? strlen(compressor->suffix) : 0);
+    if (!length || ends_with(extension, length, ".bin"))
+        return compressor ? FORMAT_COMPRESSED : FORMAT_BYTES;
+    if (format_is_text(extension))
+        return compressor ? FORMAT_COMPRESSED : FORMAT_LINES;
     return FORMAT_UNJOINABLE;
 }
 

@@ -18,5 +18,7 @@ bool name_is_extension(const char *extension);
 enum format { FORMAT_BYTES, FORMAT_LINES, FORMAT_COMPRESSED, FORMAT_UNJOINABLE };
 
 enum format format_of(const char *extension);
+/* Whether the blocks hold lines of text, compressed or not. */
+bool format_is_text(const char *extension);
 /* Whether a header that starts with these bytes can stand before blocks of this kind. */
 int format_check_header(const char *extension, const void *start, size_t size);

@@ -150,9 +150,11 @@ static int digits_of(uint64_t number)
 static int list_partitions(const struct place *place, const struct facts *facts,
                            struct listing *listing)
 {
-    /* An empty file is not a valid compressed one. */
-    bool skips_empty = place->kind == PLACE_REDUCE && !facts->has_header &&
-                       format_of(facts->extension) == FORMAT_COMPRESSED;
+    /* An empty file is not a valid compressed one. And from text with no records, programs guess
+     * the wrong types for the columns of all the files. */
+    bool empty_is_invalid = !facts->has_header && format_of(facts->extension) == FORMAT_COMPRESSED;
+    bool skips_empty =
+        place->kind == PLACE_REDUCE && (empty_is_invalid || format_is_text(facts->extension));
     if (facts->partitions != UNSET) {
         listing->width = digits_of(facts->partitions - 1);
         listing->all_below = skips_empty ? 0 : facts->partitions;
@@ -165,6 +167,14 @@ static int list_partitions(const struct place *place, const struct facts *facts,
         if (total->size || !skips_empty)
             buffer_append(&listing->numbers, &total->partition, sizeof(uint64_t));
         listing->width = MAX(listing->width, digits_of(total->partition));
+    }
+    /* An empty result still has one file, with the header. */
+    if (!listing->numbers.size && !empty_is_invalid) {
+        if (facts->partitions != UNSET)
+            listing->all_below = 1;
+        else if (totals.size)
+            buffer_append(&listing->numbers, &BUFFER_ITEMS(&totals, struct block_row)->partition,
+                          sizeof(uint64_t));
     }
     return error ?: buffer_status(&listing->numbers);
 }

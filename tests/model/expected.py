@@ -237,6 +237,9 @@ class Expected:
         shuffle.select(0, 100, ())
         written = sorted({p for each in shuffle.maps.values() for p in each.blocks})
         listed = range(shuffle.settings.get("partitions", 0)) or written
+        if shuffle.extension == ".csv":
+            with_records = [p for p in listed if shuffle.select(p, p, ())]
+            listed = with_records or listed[:1]
         return {str(p): self.reduce(at, p, p, ()) for p in listed}
 
     def announced(self, at):

@@ -8,8 +8,8 @@ import subprocess
 from errno import EINVAL, ENOENT, ENOTSUP, ERANGE
 
 import pytest
-from harness import attempt, commit, create, refused
-from support import assert_commit_refused, contents, explained, ls, noise, opened, read
+from harness import ROOT, attempt, commit, create, refused
+from support import assert_commit_refused, contents, explained, ls, noise, opened, read, shell
 
 COMPRESSORS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bzip2", ".xz": "xz", ".lz4": "lz4"}
 
@@ -58,9 +58,9 @@ def test_reducers_of_neighbouring_partitions_in_any_order(mount, compression):
 
 def test_the_listing_has_the_declared_partitions_padded(mount):
     shuffle = mount.shuffle(maps=1, partitions=12)
-    commit(shuffle, 0, {"3.csv": b"x\n"})
-    assert os.listdir(shuffle / ".reduce") == [f"{partition:02}.csv" for partition in range(12)]
-    for name in ("3", "03", "0003", "3.csv", "03.csv"):
+    commit(shuffle, 0, {"3.bin": b"x\n"})
+    assert os.listdir(shuffle / ".reduce") == [f"{partition:02}.bin" for partition in range(12)]
+    for name in ("3", "03", "0003", "3.bin", "03.bin"):
         assert read(shuffle / ".reduce" / name) == b"x\n"
     assert read(shuffle / ".reduce/11") == b""
     for name in ("12", "3.tsv"):
@@ -124,6 +124,34 @@ def test_empty_compressed_partitions_are_not_listed(mount):
     assert read(shuffle / ".reduce/0") == b""
 
 
+@pytest.mark.parametrize("extension", [".csv", ".JSONL", ".tsv.gz"])
+@pytest.mark.parametrize("declared", [{}, {"partitions": 64}])
+def test_text_lists_only_the_partitions_that_hold_records(mount, extension, declared):
+    pack = gzip.compress if extension.endswith(".gz") else bytes
+    header, record = pack(b"k,v\n"), pack(b"a,9\n")
+    some, none = (mount.shuffle(name, maps=1, **declared) for name in ("some", "none"))
+    commit(some, 0, {".header": header, f"2{extension}": b"", f"41{extension}": record})
+    assert contents(some / ".reduce") == {f"41{extension}": header + record}
+    assert read(some / f".reduce/02{extension}") == read(some / ".reduce/3") == header
+    commit(none, 0, {".header": header, f"2{extension}": b"", f"41{extension}": b""})
+    assert contents(none / ".reduce") == {("00" if declared else "02") + extension: header}
+
+
+@pytest.mark.systems
+def test_table_readers_keep_the_types_of_a_sparse_shuffle(mount):
+    shuffle = mount.shuffle(maps=1, partitions=64)
+    commit(shuffle, 0, {".header": b"k,v\n", "41.csv": b"a,9\na,100\na,25\n"})
+    script = """if True:
+        import glob, duckdb, polars, pyarrow.dataset
+        print(duckdb.sql("select max(v) from '.reduce/*.csv'").fetchone()[0])
+        print(polars.read_csv(".reduce/*.csv")["v"].max())
+        table = pyarrow.dataset.dataset(glob.glob(".reduce/*.csv"), format="csv").to_table()
+        print(max(table["v"].to_pylist()))
+    """
+    python = ROOT / "build/tools/bin/python"
+    assert shell('"$P" -c "$S"', shuffle, P=python, S=script).stdout.split() == [b"100"] * 3
+
+
 def test_formats_that_cannot_be_joined_are_refused(mount):
     for extension in (".parquet", ".arrow", ".pkl", ".json", ".parquet.gz", ".csv.zip"):
         shuffle = mount.shuffle("s" + extension, maps=2)
@@ -147,7 +175,8 @@ def test_the_header_comes_once_from_whichever_maps_have_it(mount):
     assert_commit_refused(mount, private, EINVAL, "header")
     (private / ".header").write_bytes(b"name\n")
     create(private / ".commit")
-    assert contents(shuffle / ".reduce") == {"0.csv": b"name\na\nb\nc\n", "1.csv": b"name\n"}
+    assert contents(shuffle / ".reduce") == {"0.csv": b"name\na\nb\nc\n"}
+    assert read(shuffle / ".reduce/1.csv") == b"name\n"
     assert contents(shuffle / "1") == {"0.csv": b"b\n"}
 
 

@@ -112,7 +112,7 @@ def test_an_incomplete_shuffle_refuses_at_open(mount):
     assert_views_refuse(mount, shuffle, EAGAIN, "INCOMPLETE.csv")
     assert shell("cat */0.csv", shuffle).stdout == b"a\n"
     commit(shuffle, 1, {"0.csv": b"b\n"})
-    assert contents(shuffle / ".reduce") == {"0.csv": b"a\nb\n", "1.csv": b""}
+    assert contents(shuffle / ".reduce") == {"0.csv": b"a\nb\n"}
     assert contents(shuffle / ".by-partition") == {"0/0.csv": b"a\n", "0/1.csv": b"b\n"}
 
 

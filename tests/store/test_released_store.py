@@ -44,9 +44,8 @@ def test_every_committed_byte_is_there(mount):
         assert contents(app / name / ".reduce") == {
             "0.csv": written.HEADER + written.LONG + b"\n" + written.FIRST_RUN + written.SECOND_RUN,
             "1.csv": written.HEADER + written.OTHER_BLOCK + b"\n",
-            "2.csv": written.HEADER,
-            "3.csv": written.HEADER,
         }
+        assert read(app / name / ".reduce/2.csv") == written.HEADER
 
 
 def test_settings_and_descriptors_are_kept(mount):
