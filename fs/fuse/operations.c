@@ -45,14 +45,16 @@ static bool in_group(const struct caller *caller, gid_t group)
 static struct caller caller_of(fuse_req_t request)
 {
     const struct fuse_ctx *context = fuse_req_ctx(request);
-    return (struct caller){context->uid, context->gid, session_of(request)->is_shared,
-                           in_group,     request,      context->pid};
+    return (struct caller){context->uid,  context->gid, session_of(request)->is_shared,
+                           in_group,      request,      context->pid,
+                           context->umask};
 }
 
 void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error)
 {
+    struct caller caller = caller_of(request);
     if (error && error != -ESTALE && *error_text())
-        tree_note_refusal(tree_of(request), node, name, error);
+        tree_note_refusal(tree_of(request), &caller, node, name, error);
     fuse_reply_err(request, -error);
 }
 
@@ -108,7 +110,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     struct session *session = context;
     unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_ATOMIC_O_TRUNC |
                       FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS |
-                      FUSE_CAP_READDIRPLUS_AUTO;
+                      FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_DONT_MASK;
     connection->want = connection->capable & wanted;
     connection->max_write = REQUEST_SIZE;
     connection->max_background = connection->congestion_threshold = BACKGROUND_REQUESTS;
@@ -119,8 +121,10 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
+    struct caller caller = caller_of(request);
     struct entry entry;
-    reply_entry(request, parent, name, tree_lookup(tree_of(request), parent, name, &entry), &entry);
+    reply_entry(request, parent, name, tree_lookup(tree_of(request), &caller, parent, name, &entry),
+                &entry);
 }
 
 static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget_data *nodes)
@@ -170,8 +174,10 @@ static void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat *to, int
         .modified = which & FUSE_SET_ATTR_MTIME_NOW ? clock_file_time()
                     : which & FUSE_SET_ATTR_MTIME   ? nanoseconds_of(to->st_mtim)
                                                     : -1};
+    struct caller caller = caller_of(request);
     struct entry entry;
-    reply_attributes(request, node, tree_change(tree_of(request), node, &change, &entry), &entry);
+    reply_attributes(request, node, tree_change(tree_of(request), &caller, node, &change, &entry),
+                     &entry);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)

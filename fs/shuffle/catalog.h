@@ -62,6 +62,7 @@ struct catalog {
     struct {
         pthread_mutex_t lock; /* a leaf */
         char *lines[REFUSALS_KEPT];
+        uid_t users[REFUSALS_KEPT]; /* whom each line is for */
         size_t count;
     } refusals;
 };
@@ -73,7 +74,8 @@ void catalog_close(struct catalog *catalog);
 /* Waits until no daemon has the store at `path` open. */
 int catalog_await_closed(const char *path);
 
-/* Keeps a line for .errors, with this thread's last sentence. */
-void catalog_note_refusal(struct catalog *catalog, const char *path, int error);
+/* Keeps a line for .errors, with this thread's last sentence. The line is for `user`, or for the
+ * object's owner. The mounting user and root are shown everyone's lines. */
+void catalog_note_refusal(struct catalog *catalog, uid_t user, const char *path, int error);
 void catalog_note_failure(const struct object *object, int error);
-int catalog_format_refusals(struct catalog *catalog, struct buffer *into);
+int catalog_format_refusals(struct catalog *catalog, uid_t reader, struct buffer *into);

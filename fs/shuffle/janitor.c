@@ -156,7 +156,7 @@ static void *work(void *context)
             janitor_set_timer(catalog, janitor_run_timers(catalog, false));
         int error = reclaim(catalog);
         if (error && error != last_error)
-            catalog_note_refusal(catalog, "/", error);
+            catalog_note_refusal(catalog, geteuid(), "/", error);
         if (error)
             set_due(catalog, &catalog->janitor.due, clock_now() + RETRY_DELAY);
         last_error = error;

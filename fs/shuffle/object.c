@@ -172,6 +172,7 @@ struct owner caller_owner(const struct caller *caller, const struct owner *folde
 {
     bool inherits = folder->mode & S_ISGID;
     return (struct owner){caller->uid, inherits ? folder->gid : caller->gid,
-                          (mode & ALLPERMS) | (inherits && S_ISDIR(mode) ? S_ISGID : 0),
+                          (mode & ~caller->umask & ALLPERMS) |
+                              (inherits && S_ISDIR(mode) ? S_ISGID : 0),
                           clock_file_time()};
 }

@@ -86,6 +86,7 @@ struct caller {
     bool (*in_group)(const struct caller *caller, gid_t group);
     void *context;
     pid_t thread; /* or 0 */
+    mode_t umask; /* the kernel leaves it to us, so the mode that a program asks for can be seen */
 };
 
 /* `access` is a set of R_OK, W_OK and X_OK. */

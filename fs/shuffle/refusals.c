@@ -6,7 +6,7 @@
 #include "fs/base/text.h"
 #include "fs/shuffle/catalog.h"
 
-void catalog_note_refusal(struct catalog *catalog, const char *path, int error)
+void catalog_note_refusal(struct catalog *catalog, uid_t user, const char *path, int error)
 {
     const char *name = error_name(-error);
     if (-error < ERRNO_LIMIT)
@@ -25,6 +25,7 @@ void catalog_note_refusal(struct catalog *catalog, const char *path, int error)
         return;
     }
     HOLD(&catalog->refusals.lock);
+    catalog->refusals.users[catalog->refusals.count % REFUSALS_KEPT] = user;
     char **oldest = &catalog->refusals.lines[catalog->refusals.count++ % REFUSALS_KEPT];
     free(*oldest);
     *oldest = line.data;
@@ -34,14 +35,19 @@ void catalog_note_failure(const struct object *object, int error)
 {
     AUTO_BUFFER path = {0};
     object_path(object, &path);
-    catalog_note_refusal(object->catalog, path.size ? path.data : "/", error);
+    pthread_mutex_lock(&object->catalog->lock);
+    uid_t owner = object->owner.uid;
+    pthread_mutex_unlock(&object->catalog->lock);
+    catalog_note_refusal(object->catalog, owner, path.size ? path.data : "/", error);
 }
 
-int catalog_format_refusals(struct catalog *catalog, struct buffer *into)
+int catalog_format_refusals(struct catalog *catalog, uid_t reader, struct buffer *into)
 {
+    bool sees_all = reader == 0 || reader == geteuid();
     HOLD(&catalog->refusals.lock);
     size_t count = catalog->refusals.count;
     for (size_t i = count - MIN(count, REFUSALS_KEPT); i < count; i++)
-        buffer_printf(into, "%s\n", catalog->refusals.lines[i % REFUSALS_KEPT]);
+        if (sees_all || catalog->refusals.users[i % REFUSALS_KEPT] == reader)
+            buffer_printf(into, "%s\n", catalog->refusals.lines[i % REFUSALS_KEPT]);
     return buffer_status(into);
 }

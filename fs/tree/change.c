@@ -158,7 +158,7 @@ static int check_may_end(const struct caller *caller, const struct object *attem
 int tree_rmdir(struct tree *tree, const struct caller *caller, node_id parent, const char *name)
 {
     struct entry entry;
-    int error = tree_lookup(tree, parent, name, &entry);
+    int error = tree_lookup(tree, caller, parent, name, &entry);
     if (error)
         return error;
     AUTO_PLACE place;
@@ -227,7 +227,7 @@ int tree_rename(struct tree *tree, const struct caller *caller, node_id parent, 
         holds_attempts ? attempt_named((struct folder *)place.object, name) : NULL;
     /* The kernel may still have the name of an attempt that has ended. */
     struct entry entry;
-    if (!attempt && (error = tree_lookup(tree, parent, name, &entry)))
+    if (!attempt && (error = tree_lookup(tree, caller, parent, name, &entry)))
         return error;
     if (!attempt)
         tree_forget(tree, entry.node, 1);
@@ -266,9 +266,10 @@ static bool changes_only_times(const struct attribute_change *change)
     return change->size == -1 && change->mode == -1 && change->uid == -1 && change->gid == -1;
 }
 
-int tree_change(struct tree *tree, node_id node, const struct attribute_change *change,
-                struct entry *entry)
+int tree_change(struct tree *tree, const struct caller *caller, node_id node,
+                const struct attribute_change *change, struct entry *entry)
 {
+    (void)caller;
     AUTO_PLACE place;
     int error = place_find(tree, node, &place);
     if (error)

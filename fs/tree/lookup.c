@@ -15,18 +15,19 @@
 
 enum { NOT_GENERATED = 1 };
 
-static int draft_root_file(const struct place *place, const char *name, struct generated *draft)
+static int draft_root_file(const struct place *place, uid_t reader, const char *name,
+                           struct generated *draft)
 {
     if (!strcmp(name, ".help"))
         return report_help(&draft->text);
     if (!strcmp(name, ".errors"))
-        return catalog_format_refusals(place->tree->catalog, &draft->text);
+        return catalog_format_refusals(place->tree->catalog, reader, &draft->text);
     return strcmp(name, ".metrics") ? NOT_GENERATED
                                     : report_metrics(place->tree->catalog, &draft->text);
 }
 
-static int draft_contents(const struct place *place, const char *name, struct generated *draft,
-                          uint64_t *size)
+static int draft_contents(const struct place *place, uid_t reader, const char *name,
+                          struct generated *draft, uint64_t *size)
 {
     struct object *object = place->object;
     uint64_t map;
@@ -43,7 +44,7 @@ static int draft_contents(const struct place *place, const char *name, struct ge
         return report_status(object, &draft->text);
     }
     if (object->kind == OBJECT_ROOT)
-        return draft_root_file(place, name, draft);
+        return draft_root_file(place, reader, name, draft);
     if (!strcmp(name, ".config") && object->kind != OBJECT_MAP) {
         draft->kind = GENERATED_CONFIG;
         return configure_show(object, &draft->text);
@@ -54,7 +55,7 @@ static int draft_contents(const struct place *place, const char *name, struct ge
 
 /* A generated file can be read by whoever can list its folder, and a .config written by whoever
  * could empty it. */
-static struct owner generated_owner(const struct place *place, const char *name,
+static struct owner generated_owner(const struct place *place, uid_t reader, const char *name,
                                     enum generated_kind kind)
 {
     struct owner owner = owner_of(place->object);
@@ -65,6 +66,10 @@ static struct owner generated_owner(const struct place *place, const char *name,
         owner = owner_of(&map->object);
     if (place_is(place, OBJECT_ROOT))
         owner = (struct owner){geteuid(), getegid(), strcmp(name, ".help") ? 0600 : 0644, 0};
+    /* Each user's .errors is a private file with a node of its own, since the kernel caches sizes
+     * and pages by node. */
+    if (place_is(place, OBJECT_ROOT) && !strcmp(name, ".errors"))
+        owner.uid = reader;
     if (kind != GENERATED_FOLDER) {
         owner.mode &= kind == GENERATED_CONFIG && !(owner.mode & S_ISVTX) ? 0666 : 0644;
         owner.modified = clock_file_time();
@@ -72,12 +77,13 @@ static struct owner generated_owner(const struct place *place, const char *name,
     return owner;
 }
 
-static int lookup_generated(const struct place *place, const char *name, struct entry *entry)
+static int lookup_generated(const struct place *place, uid_t reader, const char *name,
+                            struct entry *entry)
 {
     __attribute__((cleanup(generated_free_draft))) struct generated draft = {
         .kind = GENERATED_TEXT, .object = place->object->id};
     uint64_t size = 0;
-    int error = draft_contents(place, name, &draft, &size);
+    int error = draft_contents(place, reader, name, &draft, &size);
     if (error)
         return error;
     AUTO_BUFFER path = {0};
@@ -88,7 +94,7 @@ static int lookup_generated(const struct place *place, const char *name, struct 
     draft.path = path.data;
     path = (struct buffer){0};
     entry_fill(&draft.entry, 0, draft.kind == GENERATED_FOLDER ? S_IFDIR : S_IFREG,
-               generated_owner(place, name, draft.kind), size ?: draft.text.size);
+               generated_owner(place, reader, name, draft.kind), size ?: draft.text.size);
     if (draft.error)
         draft.entry.name_seconds = 0;
     return generated_publish(&place->tree->generated, &draft, entry);
@@ -174,7 +180,7 @@ static int lookup_folder(const struct place *place, const char *name, struct ent
     return found ? 0 : -ENOENT;
 }
 
-static int lookup(struct tree *tree, node_id parent, const char *name, bool is_listed,
+static int lookup(struct tree *tree, uid_t reader, node_id parent, const char *name, bool is_listed,
                   struct entry *entry)
 {
     AUTO_PLACE place;
@@ -183,7 +189,7 @@ static int lookup(struct tree *tree, node_id parent, const char *name, bool is_l
         return error;
     if (strlen(name) > NAME_LENGTH_MAX)
         return refuse(ENAMETOOLONG, "a name holds at most %d bytes; shorten it", NAME_LENGTH_MAX);
-    if ((error = lookup_generated(&place, name, entry)) != NOT_GENERATED)
+    if ((error = lookup_generated(&place, reader, name, entry)) != NOT_GENERATED)
         return error;
     uint32_t partition;
     if (place_is(&place, OBJECT_ATTEMPT))
@@ -197,14 +203,16 @@ static int lookup(struct tree *tree, node_id parent, const char *name, bool is_l
     return lookup_folder(&place, name, entry);
 }
 
-int tree_lookup(struct tree *tree, node_id parent, const char *name, struct entry *entry)
+int tree_lookup(struct tree *tree, const struct caller *caller, node_id parent, const char *name,
+                struct entry *entry)
 {
-    return lookup(tree, parent, name, false, entry);
+    return lookup(tree, caller->uid, parent, name, false, entry);
 }
 
 int tree_lookup_listed(struct tree *tree, node_id parent, const char *name, struct entry *entry)
 {
-    return lookup(tree, parent, name, true, entry);
+    /* No name that is listed depends on its reader. */
+    return lookup(tree, geteuid(), parent, name, true, entry);
 }
 
 void tree_forget(struct tree *tree, node_id node, uint64_t lookups)

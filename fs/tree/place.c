@@ -111,7 +111,17 @@ void place_path(const struct place *place, struct buffer *into)
         buffer_printf(into, "/%s", control_folder_names[place->kind]);
 }
 
-void tree_note_refusal(struct tree *tree, node_id node, const char *name, int error)
+/* The kernel writes cached pages back as root, so that failure goes to the file's owner. */
+static uid_t user_to_tell(const struct place *place, const struct caller *caller)
+{
+    if (caller->uid != 0 || !place->object || !place_is(place, OBJECT_FILE))
+        return caller->uid;
+    HOLD(&attempt_of((struct file *)place->object)->lock);
+    return place->object->owner.uid;
+}
+
+void tree_note_refusal(struct tree *tree, const struct caller *caller, node_id node,
+                       const char *name, int error)
 {
     AUTO_BUFFER path = {0};
     AUTO_PLACE place;
@@ -119,7 +129,7 @@ void tree_note_refusal(struct tree *tree, node_id node, const char *name, int er
     place_path(&place, &path);
     if (name || !path.size)
         buffer_printf(&path, "/%s", name ?: "");
-    catalog_note_refusal(tree->catalog, buffer_text(&path), error);
+    catalog_note_refusal(tree->catalog, user_to_tell(&place, caller), buffer_text(&path), error);
 }
 
 struct owner owner_of(const struct object *object)

@@ -38,13 +38,14 @@ void tree_finish_verbs(struct tree *tree);
 /* Closes the handles that are still open. */
 void tree_free(struct tree *tree);
 
-int tree_lookup(struct tree *tree, node_id parent, const char *name, struct entry *entry);
+int tree_lookup(struct tree *tree, const struct caller *caller, node_id parent, const char *name,
+                struct entry *entry);
 /* The same, to go with a listing: a block's name may be cached for a moment. */
 int tree_lookup_listed(struct tree *tree, node_id parent, const char *name, struct entry *entry);
 void tree_forget(struct tree *tree, node_id node, uint64_t lookups);
 int tree_stat(struct tree *tree, node_id node, struct entry *entry);
-int tree_change(struct tree *tree, node_id node, const struct attribute_change *change,
-                struct entry *entry);
+int tree_change(struct tree *tree, const struct caller *caller, node_id node,
+                const struct attribute_change *change, struct entry *entry);
 int tree_space(struct tree *tree, struct statvfs *space);
 
 int tree_mkdir(struct tree *tree, const struct caller *caller, node_id parent, const char *name,
@@ -61,7 +62,8 @@ int tree_rename(struct tree *tree, const struct caller *caller, node_id parent, 
 /* Fails the attempt that a node is or is in, for a write that never reached the tree. */
 void tree_fail_attempt(struct tree *tree, node_id node, int error);
 /* `name` may be NULL. */
-void tree_note_refusal(struct tree *tree, node_id node, const char *name, int error);
+void tree_note_refusal(struct tree *tree, const struct caller *caller, node_id node,
+                       const char *name, int error);
 
 int tree_open(struct tree *tree, const struct caller *caller, node_id node, int flags,
               struct handle **handle);

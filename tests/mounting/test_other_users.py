@@ -3,9 +3,10 @@
 import os
 import stat
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import commit, status
+from harness import commit, eventually, status
 from support import contents, put, require_root
 
 ALICE, BOB, TEAM = 61001, 61002, 61000
@@ -162,7 +163,34 @@ def test_release_takes_no_more_than_rm_r_could(shared):
 
 
 def test_the_mounts_own_reports_are_for_the_mounting_user(shared):
-    denied(ALICE, shared, "cat .errors", "cat .status", "cat .metrics")
+    denied(ALICE, shared, "cat .status", "cat .metrics")
     assert ".commit" in allowed(ALICE, shared, "cat .help")
     script = "cd a/s/1.x; : > notes; touch .commit 2> /dev/null || cat .status"
     assert "notes" in allowed(ALICE, shared, script).partition("last_refusal")[2]
+
+
+def test_each_user_reads_their_own_refusals_and_no_others(shared):
+    as_user(ALICE, shared, "mkdir a/s/alices-mistake")
+    assert allowed(BOB, shared, "cat .errors") == ""
+    as_user(BOB, shared, "mkdir .bobs-mistake")
+    alices, bobs = (line + "\n" for line in shared.errors().splitlines())
+    assert "alices-mistake: EINVAL" in alices and "bobs-mistake: EINVAL" in bobs
+
+    def reads(user):
+        return allowed(user, shared, "for i in {1..300}; do echo \"$(< .errors)\"; done")
+
+    with ThreadPoolExecutor(3) as pool:
+        seen = list(pool.map(reads, [ALICE, BOB, 0]))
+    assert seen == [alices * 300, bobs * 300, (alices + bobs) * 300]
+
+
+def test_a_user_learns_of_failures_that_no_call_of_theirs_met(shared):
+    script = """
+        mkdir -p q/s t/s; echo quota=4K > q/.config; echo attempt_ttl=10ms > t/s/.config
+        mkdir q/s/0.x t/s/0.x; ! head -c 100000 /dev/urandom > q/s/0.x/0
+    """
+    as_user(ALICE, shared, script)
+    eventually(lambda: "attempt_ttl" in shared.errors(), "the attempt to expire")
+    told = allowed(ALICE, shared, "cat .errors")
+    assert "/q/s/0.x/0: EDQUOT" in told and "/t/s/0.x: ECANCELED" in told
+    assert allowed(BOB, shared, "cat .errors") == ""
