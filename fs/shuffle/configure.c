@@ -259,6 +259,15 @@ int configure_set(struct object *object, json_t *changes)
     return result > 0 ? configure_sync((struct folder *)object) : result;
 }
 
+int configure_check(struct object *object, json_t *changes)
+{
+    HOLD(&object->catalog->change);
+    json_auto_t *config = NULL;
+    AUTO_BUFFER text = {0};
+    int error = object_check(object) ?: in_force(object, &config);
+    return error ?: merge(object, config, changes, &text);
+}
+
 /* A line of a .config that has not ended, and what it is checked against. */
 struct partial_line {
     struct object *object;

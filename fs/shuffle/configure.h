@@ -8,6 +8,8 @@
 int configure_show(struct object *object, struct buffer *into);
 /* Sets all the keys of the table `changes`, or none. */
 int configure_set(struct object *object, json_t *changes);
+/* What configure_set would give, with nothing changed. */
+int configure_check(struct object *object, json_t *changes);
 /* 0 if the line that `open` has not ended could still become one that configure_set accepts; else
  * what it would give if it ended here. Changes nothing. */
 int configure_check_partial(struct object *object, const struct lines *open);
