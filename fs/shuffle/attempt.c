@@ -24,6 +24,7 @@ static void destroy(struct object *object)
     datafile_drop(attempt->log);
     datafile_drop(attempt->doubtful_log);
     buffer_free(&attempt->deleted_keys);
+    buffer_free(&attempt->in_place.ancestors);
     free(attempt->config);
     free(attempt->executor);
     free(attempt->cause);

@@ -16,6 +16,7 @@
 
 #include "fs/datafile/datafile.h"
 #include "fs/shuffle/folder.h"
+#include "fs/shuffle/in_place.h"
 
 struct file;
 
@@ -54,6 +55,7 @@ struct attempt {
     size_t file_count;
     int writers;
     struct write_sample sample;
+    struct in_place in_place;
     bool published;
     struct datafile *doubtful_log;     /* held: see commit_retract */
     bool forgot_files, recalled_files; /* after a restart, until a rollback */

@@ -41,13 +41,15 @@ int tree_mkdir(struct tree *tree, const struct caller *caller, node_id parent, c
     AUTO_DROP struct attempt *attempt = NULL;
     AUTO_DROP struct folder *made = NULL;
     if (place_is(&place, OBJECT_SHUFFLE))
-        error = attempt_begin(folder, name, owner, &attempt);
+        error = in_place_check_mkdir(name, mode) ?: attempt_begin(folder, name, owner, &attempt);
     else if (place.kind == PLACE_EXECUTORS)
         error = folder_make(folder, OBJECT_EXECUTOR, name, owner, &made);
     else if (place_is(&place, OBJECT_ROOT) || place_is(&place, OBJECT_APP))
         error = folder_make(folder, place.object->kind + 1, name, owner, &made);
     else
         return refuse_here(&place);
+    if (attempt)
+        in_place_note_mkdir(attempt, caller, mode);
     if (!error)
         entry_for_folder(tree, attempt ? &attempt->object : &made->object, PLACE_OBJECT, entry);
     return error;
@@ -79,8 +81,9 @@ int tree_create(struct tree *tree, const struct caller *caller, node_id parent, 
         return verb_create(&place, verb_named(name), caller, entry, handle);
     struct owner above = owner_of(place.object), owner = caller_owner(caller, &above, mode);
     if (place_is(&place, OBJECT_ATTEMPT))
-        return create_file(tree, caller, (struct attempt *)place.object, name, owner, flags, entry,
-                           handle);
+        return in_place_check_create((struct attempt *)place.object, caller, flags)
+                   ?: create_file(tree, caller, (struct attempt *)place.object, name, owner, flags,
+                                  entry, handle);
     if (!place_is(&place, OBJECT_BLOCKS) || name[0] != '.')
         return refuse_here(&place);
     AUTO_DROP struct attempt *attempt = NULL;
@@ -269,9 +272,10 @@ static bool changes_only_times(const struct attribute_change *change)
 int tree_change(struct tree *tree, const struct caller *caller, node_id node,
                 const struct attribute_change *change, struct entry *entry)
 {
-    (void)caller;
     AUTO_PLACE place;
     int error = place_find(tree, node, &place);
+    if (!error && place_is(&place, OBJECT_ATTEMPT) && change->modified != -1)
+        error = in_place_check_set_times((struct attempt *)place.object, caller);
     if (error)
         return error;
     if (place_is(&place, OBJECT_FILE))

@@ -75,6 +75,8 @@ static int act(const struct place *place, enum verb verb, const struct caller *c
     if (object->kind == OBJECT_ATTEMPT) {
         if ((error = act_on_attempt((struct attempt *)object, verb)))
             attempt_note_refusal((struct attempt *)object);
+        else if (verb == VERB_CHECKPOINT || verb == VERB_ROLLBACK)
+            in_place_begin_run((struct attempt *)object, caller);
         return error;
     }
     if (verb == VERB_RELEASE)

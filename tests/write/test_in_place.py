@@ -1,6 +1,7 @@
 """Attempts made by `mkdir MAP`, whose files are hidden and written once."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from errno import ECANCELED, EEXIST, EIO, ENOENT, EPERM
 
 import pytest
@@ -81,16 +82,49 @@ def test_its_files_cannot_be_removed(folder):
     assert contents(folder) == {"0": b"x"}
 
 
-def test_a_rerun_that_writes_other_names_is_not_detected(folder):
-    shell("echo a > 4/0; mkdir -p 4; echo b > 4/1; touch 4/.commit", folder.parent)
-    assert contents(folder) == {"0": b"a\n", "1": b"b\n"}
+DEAD_RUNS = [
+    "mkdir -p 0; printf half > 0/3; true",
+    "mkdir -p 0; printf half | tee 0/3; true",
+    """python3 -c 'import os; os.mkdir("0"); open("0/3", "w").write("half")'; true""",
+    "mkdir -p 0; echo whole > 0/2; touch 0/.checkpoint; printf half > 0/3; true",
+]
 
 
-def test_moving_a_folder_in_from_elsewhere_commits_nothing(mount, tmp_path):
+@pytest.mark.parametrize("dead_run", DEAD_RUNS)
+def test_a_rerun_that_writes_other_names_is_refused(mount, dead_run):
+    shuffle, rerun = mount.shuffle(), "mkdir -p 0; echo rerun > 0/1; touch 0/.commit"
+    shell(dead_run, shuffle)
+    assert shell(rerun, shuffle, check=False).returncode == 1
+    assert "/app/s/0/1: ECANCELED: another run" in mount.errors()
+    with refused(ECANCELED):
+        create(shuffle / "0/.commit")
+    shell(f"touch 0/.abort; {rerun}", shuffle)
+    assert contents(shuffle) == {"0/1": b"rerun\n"}
+
+
+def test_one_run_may_have_many_processes_and_threads(mount):
     shuffle = mount.shuffle()
-    shell("mkdir out; echo x > out/0; mv out $S/4", tmp_path, check=False, S=shuffle)
-    assert ls(shuffle) == []
-    assert_gone(shuffle / "4/0")
+    script = """
+        mkdir -p 0; echo x | tee 0/0; echo x > 0/1; (echo x > 0/2) & wait
+        seq 3 6 | xargs -P 4 -I {} sh -c 'echo x > 0/{}'
+    """
+    shell(script, shuffle)
+    create(shuffle / "0/.commit")
+    with ThreadPoolExecutor(1) as maker:
+        maker.submit((shuffle / "1").mkdir).result()
+        maker.submit((shuffle / "1/0").write_bytes, b"x\n").result()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: (shuffle / "1" / name).write_bytes(b"x\n"), "123456"))
+    create(shuffle / "1/.commit")
+    assert contents(shuffle) == {f"{m}/{p}": b"x\n" for m in (0, 1) for p in range(7)}
+
+
+def test_another_run_may_go_on_from_a_checkpoint(mount):
+    shuffle = mount.shuffle()
+    shell("mkdir 0; echo a > 0/0; touch 0/.checkpoint; printf half > 0/1; true", shuffle)
+    shell("touch 0/.rollback; echo b > 0/1; touch 0/.checkpoint; true", shuffle)
+    shell("echo c > 0/2; touch 0/.commit", shuffle)
+    assert contents(shuffle / "0") == {"0": b"a\n", "1": b"b\n", "2": b"c\n"}
 
 
 def test_mkdir_of_a_committed_map_exists(mount):
