@@ -2,6 +2,7 @@
 #include "meta/database.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -189,16 +190,36 @@ static void disconnect(struct meta *meta)
     meta->database = NULL;
 }
 
-static int connect_with(struct meta *meta, const char *folder, const char *query, int flags)
+static sqlite3_vfs short_path_vfs[2];
+
+static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *full_path)
 {
-    AUTO_BUFFER address = {0};
-    buffer_printf(&address, "file:");
-    for (const char *at = folder; *at; at++)
-        buffer_printf(&address, "%%%02x", (unsigned char)*at);
-    if (buffer_printf(&address, "/meta.db?%s", query))
-        return out_of_memory();
+    (void)vfs;
+    sqlite3_snprintf(size, full_path, "%s", path);
+    return SQLITE_OK;
+}
+
+/* SQLite takes no path over 512 bytes. So it is given the folder's descriptor, as a link in /proc,
+ * through copies of its own drivers that do not resolve links. */
+static void register_drivers(void)
+{
+    const char *const names[][2] = {{"unix", "locking"}, {"unix-none", "lockless"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        short_path_vfs[i] = *sqlite3_vfs_find(names[i][0]);
+        short_path_vfs[i].zName = names[i][1];
+        short_path_vfs[i].xFullPathname = keep_path;
+        sqlite3_vfs_register(&short_path_vfs[i], false);
+    }
+}
+
+static int connect_with(struct meta *meta, const char *query, int flags)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_drivers);
+    char address[128];
+    snprintf(address, sizeof address, "file:/proc/self/fd/%d/meta.db?%s", meta->folder, query);
     int error =
-        database_error(meta, sqlite3_open_v2(address.data, &meta->database,
+        database_error(meta, sqlite3_open_v2(address, &meta->database,
                                              flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL));
     if (!error)
         sqlite3_busy_timeout(meta->database, BUSY_MILLISECONDS);
@@ -213,11 +234,11 @@ static off_t size_of(int folder, const char *name)
 
 /* SQLite's usual read-only mode makes and changes the -shm file. Without locks, and with the log's
  * index in memory, it changes nothing; the store's own lock keeps writers out. */
-static int connect_to_look(struct meta *meta, const char *folder)
+static int connect_to_look(struct meta *meta)
 {
     bool has_wal = size_of(meta->folder, "meta.db-wal") > 0;
-    int error =
-        connect_with(meta, folder, has_wal ? "vfs=unix-none" : "immutable=1", SQLITE_OPEN_READONLY);
+    int error = connect_with(meta, has_wal ? "vfs=lockless" : "vfs=lockless&immutable=1",
+                             SQLITE_OPEN_READONLY);
     if (error)
         return error;
     sqlite3_db_config(meta->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
@@ -240,7 +261,7 @@ static int read_format(struct meta *meta, const struct meta_opening *opening, in
     if (opening->may_create && size_of(meta->folder, "meta.db-journal") > 0 &&
         size <= FIRST_PAGES_SIZE)
         return 0;
-    if (size > 0 && ((error = connect_to_look(meta, opening->folder)) ||
+    if (size > 0 && ((error = connect_to_look(meta)) ||
                      (error = database_number(meta, "PRAGMA user_version", format)) ||
                      (error = database_number(meta, "PRAGMA application_id", &application))))
         return error;
@@ -306,7 +327,7 @@ static int connect_to_write(struct meta *meta, const struct meta_opening *openin
         return system_error("open meta.db");
     close(file);
     ballast_adjust(meta, false);
-    int error = connect_with(meta, opening->folder, "", SQLITE_OPEN_READWRITE);
+    int error = connect_with(meta, "vfs=locking", SQLITE_OPEN_READWRITE);
     if (!error && !found->format)
         error = database_execute(meta, "PRAGMA auto_vacuum = INCREMENTAL");
     if (!error)
@@ -336,7 +357,7 @@ int meta_open(const struct meta_opening *opening, struct meta **opened)
     struct meta *meta = malloc(sizeof *meta);
     if (!meta)
         return out_of_memory();
-    *meta = (struct meta){.folder = opening->descriptor,
+    *meta = (struct meta){.folder = opening->folder,
                           .read_only = opening->read_only,
                           .wal = -1,
                           .counter_file = -1,

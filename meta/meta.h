@@ -13,12 +13,11 @@ enum { META_FORMAT = 2 };
 
 struct meta;
 
-/* Opens or creates meta.db in `folder`, which is open as `descriptor`. A store that is refused is
- * left untouched. `accept` sees the store's row first, or NULL for a new store, in which case it
- * fills `fresh`. */
+/* Opens, creates or migrates meta.db in the folder that `folder` is a descriptor of. A store that
+ * is refused or read-only is left untouched. `accept` sees the store's row first, or NULL for a
+ * new store, in which case it fills `fresh`. */
 struct meta_opening {
-    const char *folder;
-    int descriptor;
+    int folder;
     bool read_only, may_create;
     int (*accept)(void *context, const struct store_row *found, struct store_row *fresh);
     void *context;
@@ -26,6 +25,8 @@ struct meta_opening {
 
 int meta_open(const struct meta_opening *opening, struct meta **meta);
 void meta_close(struct meta *meta);
+/* Whether a file of this name in the store's folder is meta.db, or one of those that go with it. */
+bool meta_owns_file(const char *name);
 /* Checks the whole database's structure. */
 int meta_check(struct meta *meta);
 

@@ -80,3 +80,9 @@ void ballast_adjust(struct meta *meta, bool disk_full)
         sqlite3_wal_autocheckpoint(meta->database, available < 16 * BALLAST_MAX ? TIGHT_WAL_PAGES
                                                                                 : ROOMY_WAL_PAGES);
 }
+
+bool meta_owns_file(const char *name)
+{
+    return !strncmp(name, "meta.db", strlen("meta.db")) || !strcmp(name, "commits") ||
+           !strcmp(name, "reserve");
+}

@@ -8,7 +8,7 @@
 
 enum { SHARDS = 16, BUCKETS = 4096 };
 
-/* All of an owner's windows are in one shard. */
+/* All of a source's entries are in one shard. */
 struct shard {
     pthread_mutex_t lock;             /* protects the rest */
     TAILQ_HEAD(, cache_entry) by_age; /* oldest first */
@@ -30,10 +30,11 @@ struct cache *cache_new(void)
     return cache;
 }
 
-/* Hashed, since a shuffle's logs may have ids in any stride, such as every second one. */
-static struct shard *shard_of(struct cache *cache, uint64_t owner)
+/* The source is hashed, since a shuffle's data files may have ids in any stride, such as every
+ * second one. */
+static struct shard *shard_of(struct cache *cache, uint64_t source)
 {
-    return &cache->shards[XXH3_64bits(&owner, sizeof owner) % SHARDS];
+    return &cache->shards[XXH3_64bits(&source, sizeof source) % SHARDS];
 }
 
 static struct cache_entry_list *bucket_of(struct shard *shard, struct cache_key key)
@@ -41,90 +42,90 @@ static struct cache_entry_list *bucket_of(struct shard *shard, struct cache_key 
     return &shard->buckets[XXH3_64bits(&key, sizeof key) % BUCKETS];
 }
 
-static struct cache_entry *find(struct shard *shard, struct cache_key key)
+static struct cache_entry *find_entry(struct shard *shard, struct cache_key key)
 {
-    struct cache_entry *window = LIST_FIRST(bucket_of(shard, key));
-    while (window && (window->key.owner != key.owner || window->key.number != key.number))
-        window = LIST_NEXT(window, in_bucket);
-    return window;
+    struct cache_entry *entry = LIST_FIRST(bucket_of(shard, key));
+    while (entry && (entry->key.source != key.source || entry->key.number != key.number))
+        entry = LIST_NEXT(entry, in_bucket);
+    return entry;
 }
 
-static void drop(struct shard *shard, struct cache_entry *window)
+static void drop_entry(struct shard *shard, struct cache_entry *entry)
 {
-    LIST_REMOVE(window, in_bucket);
-    if (window->is_listed)
-        LIST_REMOVE(window, in_owner);
-    TAILQ_REMOVE(&shard->by_age, window, by_age);
-    shard->usage.bytes -= sizeof *window + window->size;
-    free(window);
+    LIST_REMOVE(entry, in_bucket);
+    if (entry->is_listed)
+        LIST_REMOVE(entry, in_source);
+    TAILQ_REMOVE(&shard->by_age, entry, by_age);
+    shard->usage.bytes -= sizeof *entry + entry->size;
+    free(entry);
 }
 
 void cache_free(struct cache *cache)
 {
     for (int i = 0; cache && i < SHARDS; i++) {
-        struct cache_entry *window, *next;
-        TAILQ_FOREACH_SAFE(window, &cache->shards[i].by_age, by_age, next)
-            free(window);
+        struct cache_entry *entry, *next;
+        TAILQ_FOREACH_SAFE(entry, &cache->shards[i].by_age, by_age, next)
+            free(entry);
     }
     free(cache);
 }
 
-static struct cache_entry *use(struct shard *shard, struct cache_key key)
+static struct cache_entry *use_entry(struct shard *shard, struct cache_key key)
 {
-    struct cache_entry *window = find(shard, key);
-    if (!window) {
+    struct cache_entry *entry = find_entry(shard, key);
+    if (!entry) {
         shard->usage.misses++;
         return NULL;
     }
     shard->usage.hits++;
-    window->was_used = true;
-    return window;
+    entry->was_used = true;
+    return entry;
 }
 
 bool cache_read(struct cache *cache, struct cache_key key, size_t offset, size_t size, void *into,
                 enum read_kind kind)
 {
-    struct shard *shard = shard_of(cache, key.owner);
+    struct shard *shard = shard_of(cache, key.source);
     HOLD(&shard->lock);
-    struct cache_entry *window = use(shard, key);
-    if (!window)
+    struct cache_entry *entry = use_entry(shard, key);
+    if (!entry)
         return false;
-    memcpy(into, window->bytes + offset, size);
-    if (kind == READ_ONCE && (window->unread -= MIN(size, window->unread)) == 0)
-        drop(shard, window);
+    memcpy(into, entry->bytes + offset, size);
+    if (kind == READ_ONCE && (entry->unread -= MIN(size, entry->unread)) == 0)
+        drop_entry(shard, entry);
     return true;
 }
 
 bool cache_get(struct cache *cache, struct cache_key key, struct buffer *into)
 {
-    struct shard *shard = shard_of(cache, key.owner);
+    struct shard *shard = shard_of(cache, key.source);
     HOLD(&shard->lock);
-    struct cache_entry *window = use(shard, key);
-    return window && !buffer_append(into, window->bytes, window->size);
+    struct cache_entry *entry = use_entry(shard, key);
+    return entry && !buffer_append(into, entry->bytes, entry->size);
 }
 
-void cache_add(struct cache *cache, struct cache_entry *window, struct cache_entry_list *owned)
+void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entry_list *list)
 {
-    struct shard *shard = shard_of(cache, window->key.owner);
+    struct shard *shard = shard_of(cache, entry->key.source);
     HOLD(&shard->lock);
-    struct cache_entry *twin = find(shard, window->key);
+    struct cache_entry *twin = find_entry(shard, entry->key);
     if (twin) {
-        twin->unread -= MIN(twin->unread, window->size - window->unread);
-        free(window);
+        twin->unread -= MIN(twin->unread, entry->size - entry->unread);
+        free(entry);
         return;
     }
-    window->was_used = false;
-    window->is_listed = owned;
-    if (owned)
-        LIST_INSERT_HEAD(owned, window, in_owner);
-    LIST_INSERT_HEAD(bucket_of(shard, window->key), window, in_bucket);
-    TAILQ_INSERT_TAIL(&shard->by_age, window, by_age);
-    shard->usage.bytes += sizeof *window + window->size;
-    /* One that was used gets a second turn. That keeps list upkeep out of the reads. */
+    entry->was_used = false;
+    entry->is_listed = list;
+    if (list)
+        LIST_INSERT_HEAD(list, entry, in_source);
+    LIST_INSERT_HEAD(bucket_of(shard, entry->key), entry, in_bucket);
+    TAILQ_INSERT_TAIL(&shard->by_age, entry, by_age);
+    shard->usage.bytes += sizeof *entry + entry->size;
+    /* An entry that was used gets a second turn. That keeps list upkeep out of the reads. */
     while (shard->usage.bytes > CACHE_BYTES / SHARDS) {
         struct cache_entry *oldest = TAILQ_FIRST(&shard->by_age);
         if (!oldest->was_used) {
-            drop(shard, oldest);
+            drop_entry(shard, oldest);
             continue;
         }
         oldest->was_used = false;
@@ -133,13 +134,13 @@ void cache_add(struct cache *cache, struct cache_entry *window, struct cache_ent
     }
 }
 
-void cache_forget(struct cache *cache, uint64_t owner, struct cache_entry_list *owned)
+void cache_forget(struct cache *cache, uint64_t source, struct cache_entry_list *list)
 {
-    struct shard *shard = shard_of(cache, owner);
+    struct shard *shard = shard_of(cache, source);
     HOLD(&shard->lock);
-    struct cache_entry *window, *next;
-    LIST_FOREACH_SAFE(window, owned, in_owner, next)
-        drop(shard, window);
+    struct cache_entry *entry, *next;
+    LIST_FOREACH_SAFE(entry, list, in_source, next)
+        drop_entry(shard, entry);
 }
 
 struct cache_usage cache_usage(struct cache *cache)

@@ -1,5 +1,6 @@
-/* Recently read pieces of sealed logs, already verified and decoded. A reducer takes a small block
- * from every map; the window around it holds the next reducers' blocks too. */
+/* Recently read ranges of sealed data files, already verified and decoded. A reducer takes a small
+ * block from every map, and the range around it holds the next reducers' blocks too. Others may
+ * keep bytes here as well, under a source that is no data file's id. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,23 +12,23 @@
 
 enum { CACHE_BYTES = 96 << 20 };
 
-/* A log, or whatever else has windows; and which of its windows. */
+/* Where an entry's bytes come from, and which of that source's entries it is. */
 struct cache_key {
-    uint64_t owner, number;
+    uint64_t source, number;
 };
 
 struct cache_entry {
     struct cache_key key;
     LIST_ENTRY(cache_entry) in_bucket;
     size_t size;
-    size_t unread; /* it goes when this many more bytes have been read once */
+    size_t unread; /* the entry goes when this many more bytes have been taken with READ_ONCE */
     bool was_used, is_listed;
     TAILQ_ENTRY(cache_entry) by_age;
-    LIST_ENTRY(cache_entry) in_owner;
+    LIST_ENTRY(cache_entry) in_source;
     char bytes[];
 };
 
-/* Only the cache touches it, under its own locks. */
+/* A source's entries. Only the cache touches the list, under its own locks. */
 LIST_HEAD(cache_entry_list, cache_entry);
 
 struct cache_usage {
@@ -37,17 +38,17 @@ struct cache_usage {
 struct cache *cache_new(void);
 void cache_free(struct cache *cache);
 
-/* A block is mostly read once, so a window that has been read through is dropped, and its memory
+/* A block is mostly read once, so an entry that has been read through is dropped, and its memory
  * reused while the processor still has it. */
 enum read_kind { READ_ONCE, READ_AGAIN };
 
-/* Copies part of a window, if it is here. */
+/* Copies part of an entry, if it is here. */
 bool cache_read(struct cache *cache, struct cache_key key, size_t offset, size_t size, void *into,
                 enum read_kind kind);
-/* Appends all of a window, if it is here. */
+/* Appends all of an entry, if it is here. */
 bool cache_get(struct cache *cache, struct cache_key key, struct buffer *into);
-/* Takes a window from malloc, with its key, size and unread set. `owned` lists its owner's windows,
- * or is NULL if they need never be forgotten. */
-void cache_add(struct cache *cache, struct cache_entry *window, struct cache_entry_list *owned);
-void cache_forget(struct cache *cache, uint64_t owner, struct cache_entry_list *owned);
+/* Takes over an entry from malloc, with its key, size and unread set. `list` is its source's, or
+ * NULL if the source's entries need never be forgotten. */
+void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entry_list *list);
+void cache_forget(struct cache *cache, uint64_t source, struct cache_entry_list *list);
 struct cache_usage cache_usage(struct cache *cache);

@@ -1,95 +1,115 @@
-/* A log: the append-only bytes of one attempt, which become its map's data file without a copy.
+/* A data file: the append-only bytes of one attempt, which become its map's without a copy.
  *
- * Callers address plain bytes. On the disk these are cut into frames, each with a CRC-32C in the
- * frame table. Raw frames are 4 KiB and lie at their own address. Compressed or encrypted
- * ("coded") frames hold 16 KiB and lie wherever the table says. The table stays in memory until
- * the seal appends it to the file.
+ * Callers address plain bytes. On the disk these are cut into frames, each with a checksum in the
+ * frame table (see format.h). The table stays in memory until the seal appends it to the file.
  *
- * Until it is sealed a log belongs to one thread at a time. Afterwards any number may read it. */
+ * Until it is sealed a data file belongs to one thread at a time. Afterwards it never changes, and
+ * any number of threads may read it. */
 #pragma once
 
 #include "fs/datafile/cache.h"
+#include "fs/datafile/keys.h"
 #include "fs/volume/volume.h"
 
-/* A point at which a log was cut or sealed. */
+/* These numbers are stored. */
+enum compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD };
+
+/* What all of a store's data files share, on whatever volume they are. */
+struct datafile_context {
+    struct keys keys;
+    struct cache *cache;
+    _Atomic uint64_t last_id;
+};
+
+/* Takes over `keys`. The context can be freed even if this fails, or if it is all zeros. */
+int datafile_context_init(struct datafile_context *context, const struct keys *keys);
+void datafile_context_free(struct datafile_context *context);
+/* Gives an id that the store has never used, provided that those in it have been noted. */
+uint64_t datafile_new_id(struct datafile_context *context);
+void datafile_note_id(struct datafile_context *context, uint64_t id);
+
+struct datafile;
+
+struct datafile_options {
+    struct datafile_context *context;
+    struct volume *volume;
+    uint64_t id;
+    enum compression compression;
+    bool durable; /* it will be synced, so the disk may as well start on it early */
+};
+
+/* A point at which a data file was cut or sealed. */
 struct datafile_mark {
     uint64_t size;   /* plain bytes */
     uint64_t stored; /* bytes that their frames take on the disk */
 };
 
-struct datafile {
-    struct volume_file file;
-    struct volume *disk;
-    _Atomic int references;
-    _Atomic bool discarded;
-    _Atomic uint32_t company; /* how many logs are read in turn with it, and so share the cache */
-    struct cache_entry_list windows;
-    enum compression compression;
-    bool coded, sealed;
-    bool durable; /* will be synced, so the disk may as well start on it early */
-    struct datafile_mark written;
-    struct buffer table, tail; /* until the seal; `tail` is what follows `written` */
-    uint64_t flushed;
-    uint32_t table_checksum; /* once sealed */
-};
-
-/* The file is made by the first bytes that leave memory. NULL if out of memory. */
-struct datafile *datafile_new(struct volume *disk, uint64_t id, enum compression compression);
-/* Makes a new log stand for a file that exists: one that was sealed at `mark`, or any. */
-void datafile_adopt_sealed(struct datafile *log, struct datafile_mark mark,
+/* Returns it held once, or NULL with the cause left. Nothing is made on the disk until the first
+ * bytes leave memory. */
+struct datafile *datafile_new(struct datafile_options options);
+/* Makes a new data file stand for one that is on the disk: any, or one sealed at `mark`. */
+void datafile_adopt(struct datafile *file);
+void datafile_adopt_sealed(struct datafile *file, struct datafile_mark mark,
                            uint32_t table_checksum);
-void datafile_adopt(struct datafile *log);
 
-struct datafile *datafile_hold(struct datafile *log);
-void datafile_drop(struct datafile *log);
-/* Drops it, and has its file deleted when the last holder lets go. */
-void datafile_discard(struct datafile *log);
+struct datafile *datafile_hold(struct datafile *file);
+/* It accepts NULL, as datafile_discard does. */
+void datafile_drop(struct datafile *file);
+/* Has the file go to its volume's trash when the last holder drops it. */
+void datafile_mark_discarded(struct datafile *file);
+/* Marks it as discarded, and drops it. */
+void datafile_discard(struct datafile *file);
 
-static inline uint64_t datafile_size(const struct datafile *log)
-{
-    return log->written.size + log->tail.size;
-}
+const struct datafile_options *datafile_options(const struct datafile *file);
+/* How many plain bytes have been appended. */
+uint64_t datafile_size(const struct datafile *file);
+/* How far it has been written to the disk: all of it after a cut or the seal. */
+struct datafile_mark datafile_written(const struct datafile *file);
+/* It is known once the file is sealed. */
+uint32_t datafile_table_checksum(const struct datafile *file);
+/* How many bytes it takes on the disk, or will. */
+uint64_t datafile_footprint(const struct datafile *file);
+/* How many bytes it takes in memory. */
+size_t datafile_memory(const struct datafile *file);
+/* How many bytes a range of a compressed file takes on the disk, counting frames in proportion.
+ * The file must have been finished, and not yet sealed. */
+double datafile_share(const struct datafile *file, uint64_t at, uint64_t size);
 
-/* What it takes on the disk, or will. */
-uint64_t datafile_footprint(const struct datafile *log);
-
-/* What a range of a compressed log takes on the disk, counting frames in proportion. It must have
- * been finished, and not yet sealed. */
-double datafile_share(const struct datafile *log, uint64_t at, uint64_t size);
-
-/* After a failure of any of these, only datafile_reset makes the log usable again. */
-int datafile_append(struct datafile *log, const void *bytes, size_t size);
-/* Ends the current frame early, so that everything appended is in the file. */
-int datafile_cut(struct datafile *log);
-/* The same for the last frame; only the seal may follow. */
-int datafile_finish(struct datafile *log);
-int datafile_seal(struct datafile *log);
-int datafile_sync(struct datafile *log);
+/* After a failure of any of these, only datafile_reset makes the file usable again. */
+int datafile_append(struct datafile *file, const void *bytes, size_t size);
+/* Ends the current frame early, so that everything appended is on the volume. */
+int datafile_cut(struct datafile *file);
+/* Writes the last frame. Only the seal may follow. */
+int datafile_finish(struct datafile *file);
+int datafile_seal(struct datafile *file);
+/* Makes what has been written durable, and the file's name too. */
+int datafile_sync(struct datafile *file);
 
 /* The part of the frame table that has been added since `mark`, for a checkpoint to keep. */
-const void *datafile_table_since(const struct datafile *log, struct datafile_mark mark,
+const void *datafile_table_since(const struct datafile *file, struct datafile_mark mark,
                                  size_t *size);
-/* Going back to a checkpoint: reset, restore each part of the table in turn, then trim. A part that
+/* To go back to a checkpoint: reset, restore each part of the table in turn, then trim. A part that
  * does not fit its mark gives -EUCLEAN. */
-void datafile_reset(struct datafile *log);
-int datafile_restore(struct datafile *log, struct datafile_mark mark, const void *table,
+void datafile_reset(struct datafile *file);
+int datafile_restore(struct datafile *file, struct datafile_mark mark, const void *table,
                      size_t size);
 /* Gives back the disk space after the first `stored` bytes. */
-int datafile_trim(struct datafile *log, uint64_t stored);
+int datafile_trim(struct datafile *file, uint64_t stored);
 
-/* Verified bytes, or -EIO. */
-int datafile_read(struct datafile *log, uint64_t at, size_t size, void *into);
-/* The same, for bytes that will be wanted again. */
-int datafile_read_index(struct datafile *log, uint64_t at, size_t size, void *into);
-/* Has the disk start on the last `size` bytes of a sealed log, if few, and on its frame table. */
-void datafile_prefetch_end(struct datafile *log, uint64_t size);
-/* Reads it all from the file itself, and says how far it is sound. Gives -EUCLEAN if bytes are
- * wrong or missing, and other errors if they could not be read. */
-int datafile_verify(struct datafile *log, uint64_t *sound_size);
+/* Gives verified bytes, or -EIO. */
+int datafile_read(struct datafile *file, uint64_t at, size_t size, void *into);
+/* Says how many data files are read in turn with this one, so that each keeps only its share of
+ * the cache. */
+void datafile_set_cache_sharers(struct datafile *file, uint32_t count);
+/* Has the disk start on the last `size` bytes of a sealed file, if few, and on its frame table. */
+void datafile_prefetch_end(struct datafile *file, uint64_t size);
+/* Reads it all, past the cache, and says how far it is sound. Gives -EUCLEAN if bytes are wrong or
+ * missing, and other errors if they could not be read. */
+int datafile_verify(struct datafile *file, uint64_t *sound_size);
 
-/* Reads a log in small steps that mostly go forward. Set `log`, and zero the rest. */
+/* Reads a data file in small steps that mostly go forward. Set `file`, and zero the rest. */
 struct datafile_cursor {
-    struct datafile *log;
+    struct datafile *file;
     uint64_t start;
     struct buffer bytes;
 };

@@ -47,10 +47,14 @@ static int new_attempt(struct folder *folder, const struct attempt_row *row, str
     pthread_mutex_init(&attempt->lock, NULL);
     pthread_cond_init(&attempt->writer_left, NULL);
     TAILQ_INIT(&attempt->changed_files);
-    attempt->log = datafile_new(&catalog->disk, row->id, folder->settings.compression);
+    attempt->log = datafile_new(
+        (struct datafile_options){.context = &catalog->data,
+                                  .volume = catalog->volume,
+                                  .id = row->id,
+                                  .compression = folder->settings.compression,
+                                  .durable = folder->settings.durability == DURABILITY_POWER});
     if (!attempt->log)
         return out_of_memory();
-    attempt->log->durable = folder->settings.durability == DURABILITY_POWER;
     return 0;
 }
 
@@ -152,7 +156,7 @@ int attempt_begin(struct folder *folder, const char *name, struct owner owner,
                               "number below 2^63");
     HOLD(&catalog->change);
     int error = object_check(folder) ?: check_open_count(catalog) ?:
-                volume_check_room(&catalog->disk, 1);
+                volume_check_room(catalog->volume, 1);
     if (error)
         return error;
     struct slot *slot = in_shuffle ? folder_slot(folder, map, NULL) : NULL;
@@ -160,7 +164,7 @@ int attempt_begin(struct folder *folder, const char *name, struct owner owner,
     if (object_named(&folder->attempts, name) || (lost && !strcmp(name, slot->map->object.name)))
         return -EEXIST;
     struct attempt_row row = {
-        volume_new_id(&catalog->disk), folder->row, map, name, NULL, lost, owner};
+        datafile_new_id(&catalog->data), folder->row, map, name, NULL, lost, owner};
     AUTO_DROP struct attempt *attempt = NULL;
     error = new_attempt(folder, &row, &attempt) ?: in_shuffle ? save_begin(attempt, &row) : 0;
     if (error)
@@ -433,7 +437,7 @@ size_t attempt_memory(struct attempt *attempt)
 {
     size_t bytes = sizeof *attempt + attempt->deleted_keys.capacity;
     if (attempt->log)
-        bytes += sizeof *attempt->log + attempt->log->table.capacity + attempt->log->tail.capacity;
+        bytes += datafile_memory(attempt->log);
     struct object *file;
     RB_FOREACH(file, object_names, &attempt->files)
         bytes += sizeof(struct file) + strlen(file->name) + 1 +

@@ -38,11 +38,11 @@ int catalog_await_closed(const char *path)
 
 static int is_foreign(const struct dirent *entry)
 {
-    static const char *const ours[] = {".", "..", "lost+found", "data", "commits", "reserve"};
+    static const char *const ours[] = {".", "..", "lost+found", "data"};
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         if (!strcmp(entry->d_name, ours[i]))
             return false;
-    return strncmp(entry->d_name, "meta.db", strlen("meta.db")) != 0;
+    return !meta_owns_file(entry->d_name);
 }
 
 /* Returns 1 if the folder holds something that an empty store would not. */
@@ -94,6 +94,8 @@ static int accept_store(void *context, const struct store_row *found, struct sto
         memcpy(opening->salt, found->salt.bytes, MIN(found->salt.size, SALT_SIZE));
     if (!error && opening->key)
         error = keys_derive(&opening->keys, opening->key, opening->salt);
+    if (found)
+        opening->keys.last_format_1_id = found->last_format_1_id;
     if (fresh)
         *fresh = (struct store_row){.salt = {opening->salt, SALT_SIZE},
                                     .key_check = opening->keys.check};
@@ -128,8 +130,7 @@ static int open_parts(struct catalog *catalog, const struct catalog_options *opt
 {
     uint8_t key[KEY_SIZE];
     struct opening opening = {.catalog = catalog, .key = options->key_file ? key : NULL};
-    struct meta_opening meta = {.folder = catalog->path,
-                                .descriptor = catalog->descriptor,
+    struct meta_opening meta = {.folder = catalog->descriptor,
                                 .read_only = catalog->read_only,
                                 .may_create = options->create && !catalog->read_only,
                                 .accept = accept_store,
@@ -144,13 +145,11 @@ static int open_parts(struct catalog *catalog, const struct catalog_options *opt
         keys_free(&opening.keys);
         return error;
     }
-    /* If it is lost, its maps are damaged ones, which can be released and run again. */
-    if (!catalog->read_only && mkdirat(catalog->descriptor, "data", 0700) == 0)
-        fsync(catalog->descriptor);
-    catalog->has_disk = true;
-    error = volume_open(&catalog->disk, catalog->descriptor, catalog->read_only, options->reserve);
-    catalog->disk.keys = opening.keys;
-    return error;
+    struct volume_options volume = {.parent = catalog->descriptor,
+                                    .read_only = catalog->read_only,
+                                    .reserve = options->reserve};
+    return datafile_context_init(&catalog->data, &opening.keys)
+               ?: volume_open(&volume, &catalog->volume);
 }
 
 static int open_store(struct catalog *catalog, const struct catalog_options *options)
@@ -202,8 +201,8 @@ void catalog_close(struct catalog *catalog)
 {
     janitor_stop(catalog);
     janitor_unload(catalog);
-    if (catalog->has_disk)
-        volume_close(&catalog->disk);
+    volume_close(catalog->volume);
+    datafile_context_free(&catalog->data);
     meta_close(catalog->meta);
     cleanup_close(&catalog->descriptor);
     for (size_t i = 0; i < REFUSALS_KEPT; i++)

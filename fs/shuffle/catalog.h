@@ -12,8 +12,8 @@
  * leaves both as they were. */
 #pragma once
 
+#include "fs/datafile/datafile.h"
 #include "fs/shuffle/object.h"
-#include "fs/volume/volume.h"
 
 enum { REFUSALS_KEPT = 256 };
 
@@ -31,8 +31,9 @@ TAILQ_HEAD(attempt_list, attempt);
 struct catalog {
     char *path, *config;
     int descriptor; /* of the store's folder, which it locks */
-    bool read_only, has_disk;
-    struct volume disk;
+    bool read_only;
+    struct volume *volume;
+    struct datafile_context data;
     struct meta *meta;
     struct registry registry;
     struct folder *root;

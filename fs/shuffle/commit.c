@@ -120,7 +120,7 @@ static int write_durably(struct commit *commit, struct datafile **sealed)
 {
     struct attempt *attempt = commit->attempt;
     struct map_row *row = &commit->output.row;
-    bool is_durable = attempt->log->durable;
+    bool is_durable = datafile_options(attempt->log)->durable;
     row->folder = commit->folder->row;
     row->number = attempt->slot ? (int64_t)attempt->slot->number : attempt->row;
     row->name = attempt->slot ? NULL : commit->name;
@@ -217,7 +217,7 @@ static int save_retraction(struct attempt *attempt)
     if (attempt->slot)
         await_slot(attempt, NULL);
     meta_begin(meta);
-    meta_drop_blocks(meta, attempt->doubtful_log->file.id);
+    meta_drop_blocks(meta, datafile_options(attempt->doubtful_log)->id);
     if (!attempt->slot)
         meta_drop_map(meta, folder->row, attempt->row);
     else if (!attempt->slot->map && object_alive(folder))
@@ -237,7 +237,7 @@ int commit_retract(struct attempt *attempt)
     if (error)
         return error;
     if (attempt->doubtful_log != attempt->log)
-        attempt->doubtful_log->discarded = true;
+        datafile_mark_discarded(attempt->doubtful_log);
     datafile_drop(attempt->doubtful_log);
     attempt->doubtful_log = NULL;
     parent_folder(attempt)->doubtful_commits--;
@@ -250,7 +250,7 @@ static int fail_commit(struct attempt *attempt, struct datafile *sealed, int err
     memcpy(cause, error_text(), sizeof cause);
     attempt_fail(attempt, error);
     if (sealed && sealed != attempt->log && !attempt->doubtful_log)
-        sealed->discarded = true;
+        datafile_mark_discarded(sealed);
     commit_retract(attempt);
     return refuse(-error, "%s", cause);
 }
@@ -285,7 +285,7 @@ static int run(struct commit *commit)
         error = fail_commit(attempt, sealed, error);
     } else {
         if (sealed != attempt->log)
-            attempt->log->discarded = true;
+            datafile_mark_discarded(attempt->log);
         attempt_drop_files(attempt);
     }
     datafile_drop(sealed);

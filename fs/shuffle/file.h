@@ -2,8 +2,8 @@
 #pragma once
 
 #include "fs/datafile/checksum.h"
+#include "fs/datafile/index.h"
 #include "fs/shuffle/attempt.h"
-#include "fs/shuffle/block.h"
 #include "fs/shuffle/extents.h"
 
 /* The one file of an attempt in .blocks. */

@@ -111,7 +111,7 @@ int folder_make(struct folder *parent, enum object_kind kind, const char *name, 
     struct catalog *catalog = parent->object.catalog;
     HOLD(&catalog->change);
     int error = object_check(parent) ?: check_name(name);
-    if (error || (error = volume_check_room(&catalog->disk, 1)))
+    if (error || (error = volume_check_room(catalog->volume, 1)))
         return error;
     if (object_named(names_for(parent, kind), name))
         return -EEXIST;

@@ -117,7 +117,7 @@ static int reclaim(struct catalog *catalog)
         while (clear_one_folder(catalog, true))
             catalog->janitor.has_rows_to_purge = true;
         int shedding = shed_attempts(catalog);
-        int error = volume_empty_trash(&catalog->disk, sync_removals) ?: shedding;
+        int error = volume_empty_trash(catalog->volume, sync_removals) ?: shedding;
         more = catalog->janitor.has_rows_to_purge ? meta_purge_some(catalog->meta) : 0;
         if (error || more < 0)
             return error ?: more;
@@ -174,8 +174,7 @@ static void wake_for_trash(void *catalog)
 
 int janitor_start(struct catalog *catalog)
 {
-    catalog->disk.on_trash = wake_for_trash;
-    catalog->disk.context = catalog;
+    volume_watch_trash(catalog->volume, wake_for_trash, catalog);
     catalog->janitor.has_rows_to_purge = true;
     int error = pthread_create(&catalog->janitor.thread, NULL, work, catalog);
     catalog->janitor.running = !error;

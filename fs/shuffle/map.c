@@ -135,7 +135,8 @@ static void give_up_data(struct map *map, bool discard)
     map->is_used = false;
     map_note_synced(map);
     folder_account(parent_folder(map), (struct usage){.stored_bytes = -map->row.stored_bytes});
-    map->log->discarded = discard;
+    if (discard)
+        datafile_mark_discarded(map->log);
     map_unuse(map);
 }
 

@@ -2,7 +2,7 @@
  * keeps its data file after the map is removed. */
 #pragma once
 
-#include "fs/shuffle/block.h"
+#include "fs/datafile/index.h"
 #include "fs/shuffle/folder.h"
 
 /* The last search of an index: the first block from `partition` on is at `place`. */

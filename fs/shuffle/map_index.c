@@ -23,8 +23,7 @@ static int read_entries(const struct search *search, uint64_t first, size_t coun
         memcpy(into, search->salvaged + first, count * sizeof *into);
         return 0;
     }
-    return datafile_read_index(map->log, map->row.index_at + first * sizeof *into,
-                               count * sizeof *into, into);
+    return index_read_blocks(map->log, map->row.index_at, first, count, into);
 }
 
 /* Finds the place of the first block from `partition` on, and reads it if there is one.
@@ -124,9 +123,7 @@ int map_blocks(struct map *map, uint32_t first, uint32_t last, struct buffer *in
 {
     if (!map_use(map))
         return 0;
-    uint32_t company = parent_folder(map)->map_count;
-    if (map->log->company != company)
-        map->log->company = company;
+    datafile_set_cache_sharers(map->log, parent_folder(map)->map_count);
     struct search search = {map, NULL, first, last, into, next};
     size_t start = into->size;
     int error = search_index(&search);
@@ -170,10 +167,6 @@ int map_live_blocks(struct map *map, struct buffer *into)
 
 int map_read_checksums(struct map *map, struct buffer *into)
 {
-    size_t size = map->row.checksums * sizeof(struct given_checksum);
-    void *room = buffer_extend(into, size);
-    if (!room)
-        return out_of_memory();
-    return datafile_read(map->log, map->row.index_at + map->row.blocks * sizeof(struct block), size,
-                         room);
+    return index_read_checksums(map->log, map->row.index_at, map->row.blocks, map->row.checksums,
+                                into);
 }

@@ -110,7 +110,7 @@ static int each_line(struct gathering *gathering, struct file *file,
                      int (*visit)(void *context, char *line))
 {
     AUTO_LINES lines = {.file = file->object.name, .visit = visit, .context = gathering};
-    AUTO_CURSOR cursor = {.log = gathering->output->cursor.log};
+    AUTO_CURSOR cursor = {.file = gathering->output->cursor.file};
     return check_control_size(file, INDEX_SIZE_MAX) ?:
            file_scan(file, &cursor, 0, file->size, feed, &lines) ?: lines_finish(&lines);
 }
@@ -285,7 +285,7 @@ static int gather_header(struct output *output)
         output->exact_header = XXH3_64bits(bytes, size);
     while (size && (bytes[size - 1] == '\n' || bytes[size - 1] == '\r'))
         size--;
-    const struct keys *keys = &output->attempt->log->disk->keys;
+    const struct keys *keys = &output->attempt->object.catalog->data.keys;
     return keys_conceal(keys, XXH3_64bits(bytes, size), &output->row.header_digest)
                ?: keys_encrypt(keys, parent_folder(output->attempt)->row, &output->header);
 }
@@ -348,7 +348,7 @@ static int compute_digest(struct output *output)
     if (error)
         return error;
     hash = mix(hash, sums.crc32, output->row.header_digest ^ output->exact_header);
-    const struct keys *keys = &output->attempt->log->disk->keys;
+    const struct keys *keys = &output->attempt->object.catalog->data.keys;
     if ((error = keys_conceal(keys, hash, &output->format_1_digest)))
         return error;
     /* The CRC-32 alone is the same for all data that ends in its own CRC-32, as gzip's does. */
@@ -368,7 +368,7 @@ static uint64_t partition_limit(const struct attempt *attempt)
 int output_gather(struct output *output, struct attempt *attempt)
 {
     output->attempt = attempt;
-    output->cursor.log = attempt->log;
+    output->cursor.file = attempt->log;
     output->row.extension = output->extension;
     struct gathering gathering = {.output = output, .partition_limit = partition_limit(attempt)};
     bool declares = attempt->partitions != UNSET || attempt->settings.partitions != UNSET;
@@ -384,7 +384,7 @@ bool output_has_header_of(const struct output *output, const struct folder *shuf
     AUTO_BUFFER header = {0};
     return !output->exact_header ||
            (!buffer_append(&header, shuffle->header.data, shuffle->header.size) &&
-            !keys_decrypt(&shuffle->object.catalog->disk.keys, shuffle->row, &header) &&
+            !keys_decrypt(&shuffle->object.catalog->data.keys, shuffle->row, &header) &&
             XXH3_64bits(header.data, header.size) == output->exact_header);
 }
 

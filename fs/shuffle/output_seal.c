@@ -1,4 +1,4 @@
-/* Writing a map's index: see block.h for the format. */
+/* Writing a map's index: see fs/datafile/format.h for the format. */
 #include <sys/stat.h>
 
 #include "fs/base/error.h"
@@ -63,7 +63,7 @@ static int add_piece(void *context, uint64_t at, uint64_t size)
         if (error)
             return error;
     }
-    if (sealing->log->compression && at != IN_HOLE)
+    if (datafile_options(sealing->log)->compression && at != IN_HOLE)
         buffer_append(&sealing->stretches,
                       &(struct stretch){BUFFER_COUNT(&sealing->index, struct block), at, size},
                       sizeof(struct stretch));
@@ -120,8 +120,7 @@ static int add_block(struct sealing *sealing, const struct run *first, const str
         block.at = block.has_runs ? datafile_size(sealing->log) : at;
     }
     if (block.has_runs)
-        error = datafile_append(sealing->log, &count, sizeof count)
-                    ?: datafile_append(sealing->log, sealing->runs.data, sealing->runs.size);
+        error = index_append_runs(sealing->log, &sealing->runs);
     return error ?: buffer_append(&sealing->index, &block, sizeof block);
 }
 
@@ -142,9 +141,7 @@ static int write_index(struct sealing *sealing)
     }
     output->row.index_at = datafile_size(log);
     if (!error)
-        error = datafile_append(log, buffer_text(&sealing->index), sealing->index.size);
-    if (!error)
-        error = datafile_append(log, buffer_text(&output->checksums), output->checksums.size);
+        error = index_append(log, &sealing->index, &output->checksums);
     return error ?: buffer_status(&sealing->stretches) ?: datafile_finish(log);
 }
 
@@ -153,7 +150,7 @@ static int format_sizes(const struct sealing *sealing, struct buffer *sizes)
 {
     const struct stretch *stretches = BUFFER_ITEMS(&sealing->stretches, struct stretch);
     size_t next = 0, number = 0, count = BUFFER_COUNT(&sealing->stretches, struct stretch);
-    bool is_compressed = sealing->log->compression;
+    bool is_compressed = datafile_options(sealing->log)->compression;
     buffer_append(sizes, "{", 1);
     BUFFER_FOREACH(const struct block, block, &sealing->index) {
         bool is_first = sizes->size == 1;
@@ -178,21 +175,21 @@ int output_seal(struct output *output, struct datafile **sealed, struct buffer *
 {
     struct datafile *own = output->attempt->log;
     struct sealing sealing = {.output = output, .copies = is_worth_copying(output)};
+    struct datafile_options copy = *datafile_options(own);
+    copy.id = sealing.copies ? datafile_new_id(copy.context) : 0;
     struct datafile *log = sealing.log = *sealed =
-        sealing.copies ? datafile_new(own->disk, volume_new_id(own->disk), own->compression)
-                       : datafile_hold(own);
+        sealing.copies ? datafile_new(copy) : datafile_hold(own);
     if (!log)
         return out_of_memory();
-    log->durable = own->durable;
     int error = write_index(&sealing) ?: format_sizes(&sealing, sizes) ?: datafile_seal(log);
     buffer_free(&sealing.stretches);
     buffer_free(&sealing.runs);
     buffer_free(&sealing.index);
-    output->row.datafile = log->file.id;
-    output->row.compression = log->compression;
-    output->row.data_size = log->written.size;
-    output->row.data_stored = log->written.stored;
-    output->row.table_checksum = log->table_checksum;
+    output->row.datafile = datafile_options(log)->id;
+    output->row.compression = datafile_options(log)->compression;
+    output->row.data_size = datafile_written(log).size;
+    output->row.data_stored = datafile_written(log).stored;
+    output->row.table_checksum = datafile_table_checksum(log);
     output->row.stored_bytes = datafile_footprint(log);
     return error;
 }

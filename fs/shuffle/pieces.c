@@ -63,12 +63,12 @@ static void keep(struct cache *cache, struct cache_key key, const struct piece *
         if (pieces[i].block.lost)
             return;
     size_t size = count * sizeof *pieces;
-    struct cache_entry *window = malloc(sizeof *window + size);
-    if (!window)
+    struct cache_entry *entry = malloc(sizeof *entry + size);
+    if (!entry)
         return;
-    *window = (struct cache_entry){.key = key, .size = size, .unread = size};
-    memcpy(window->bytes, pieces, size);
-    cache_add(cache, window, NULL);
+    *entry = (struct cache_entry){.key = key, .size = size, .unread = size};
+    memcpy(entry->bytes, pieces, size);
+    cache_add(cache, entry, NULL);
 }
 
 /* An engine that leaves out the maps whose block is empty names another set for each partition, and
@@ -83,7 +83,7 @@ static bool serves_many_partitions(struct roster *roster, uint32_t partition)
 
 static int gather_one(struct roster *roster, uint32_t partition, struct buffer *into)
 {
-    struct cache *cache = roster->members[0].map->object.catalog->disk.windows;
+    struct cache *cache = roster->members[0].map->object.catalog->data.cache;
     uint64_t owner = roster->stamp | NOT_A_LOG;
     if (cache_get(cache, (struct cache_key){owner, partition}, into))
         return 0;

@@ -94,10 +94,10 @@ static int load_folders(struct loading *loading)
 static int load_map(void *context, const struct map_row *row)
 {
     struct loading *loading = context;
-    struct volume *disk = &loading->catalog->disk;
+    struct catalog *catalog = loading->catalog;
     struct folder *folder;
     struct slot *slot;
-    volume_note_id(disk, row->datafile);
+    datafile_note_id(&catalog->data, row->datafile);
     int error = find_folder(loading, row->folder, &folder);
     if (error || !folder || (error = folder_add_slot(folder, row->number, row->name, &slot)))
         return error;
@@ -110,7 +110,10 @@ static int load_map(void *context, const struct map_row *row)
     }
     if (slot->map)
         return inconsistent();
-    struct datafile *log = datafile_new(disk, row->datafile, row->compression);
+    struct datafile *log = datafile_new((struct datafile_options){.context = &catalog->data,
+                                                                  .volume = catalog->volume,
+                                                                  .id = row->datafile,
+                                                                  .compression = row->compression});
     AUTO_DROP struct map *map = log ? map_new(folder, row, log) : NULL;
     if (!map)
         return out_of_memory();
@@ -135,7 +138,7 @@ static int load_attempt(void *context, const struct attempt_row *row)
 {
     struct loading *loading = context;
     struct folder *shuffle;
-    volume_note_id(&loading->catalog->disk, row->id);
+    datafile_note_id(&loading->catalog->data, row->id);
     int error = find_folder(loading, row->folder, &shuffle);
     if (error || !shuffle)
         return error;
@@ -199,7 +202,10 @@ static int sweep_strays(struct loading *loading)
         if (*id & IS_WANTED)
             continue;
         int error = is_checked ? 0 : meta_check(catalog->meta);
-        struct datafile *log = error ? NULL : datafile_new(&catalog->disk, *id, COMPRESSION_NONE);
+        struct datafile *log =
+            error ? NULL
+                  : datafile_new((struct datafile_options){
+                        .context = &catalog->data, .volume = catalog->volume, .id = *id});
         if (!log)
             return error ?: out_of_memory();
         is_checked = true;
@@ -224,11 +230,11 @@ static int load(struct loading *loading)
 {
     struct catalog *catalog = loading->catalog;
     struct meta *meta = catalog->meta;
-    int error = volume_list(&catalog->disk, &loading->files);
+    int error = volume_list(catalog->volume, &loading->files);
     size_t count = BUFFER_COUNT(&loading->files, uint64_t);
     if (!error && count) {
         qsort(loading->files.data, count, sizeof(uint64_t), compare_ids);
-        volume_note_id(&catalog->disk, BUFFER_ITEMS(&loading->files, uint64_t)[count - 1]);
+        datafile_note_id(&catalog->data, BUFFER_ITEMS(&loading->files, uint64_t)[count - 1]);
     }
     error = error ?: load_folders(loading) ?: meta_each_map(meta, load_map, loading) ?:
             meta_each_removal(meta, load_removal, loading) ?:

@@ -81,21 +81,26 @@ static int write_slice(struct attempt *attempt)
     AUTO_BUFFER files = {0};
     int error = datafile_cut(log) ?: attempt_charge(attempt, datafile_footprint(log)) ?:
                 describe_changes(attempt, &files);
-    if (!error && log->durable && log->written.size > attempt->checkpoint.size)
+    if (!error && datafile_options(log)->durable &&
+        datafile_written(log).size > attempt->checkpoint.size)
         error = datafile_sync(log);
     if (error)
         return error;
-    struct slice_row row = {
-        attempt->row, attempt->checkpoints,    log->written.size, log->written.stored,
-        {0},          {files.data, files.size}};
+    struct slice_row row = {attempt->row,
+                            attempt->checkpoints,
+                            datafile_written(log).size,
+                            datafile_written(log).stored,
+                            {0},
+                            {files.data, files.size}};
     row.frames.bytes = datafile_table_since(log, attempt->checkpoint, &row.frames.size);
     if ((error = save_slice(attempt, &row)))
         return error;
     /* If the row can be neither synced nor taken back, it stands: its bytes must not be shed. */
-    if (log->durable && (error = meta_sync(meta)) && !save_slice(attempt, NULL) && !meta_sync(meta))
+    if (datafile_options(log)->durable && (error = meta_sync(meta)) && !save_slice(attempt, NULL) &&
+        !meta_sync(meta))
         return error;
     attempt->checkpoints++;
-    attempt->checkpoint = log->written;
+    attempt->checkpoint = datafile_written(log);
     attempt_keep(attempt, datafile_footprint(log));
     return error;
 }
@@ -258,7 +263,7 @@ static int verify_slices(struct attempt *attempt)
     int error = datafile_verify(attempt->log, &sound_size);
     if (error != -EUCLEAN)
         return error;
-    if (attempt->log->durable)
+    if (datafile_options(attempt->log)->durable)
         return refuse(EIO, "its checkpoint is damaged; abort the attempt");
     return count_slices(attempt, sound_size) ?: replay_slices(attempt);
 }

@@ -125,8 +125,8 @@ static int64_t sync_maps(struct catalog *catalog, int64_t until)
     int64_t next = take_unsynced(catalog, until, &maps);
     if (!maps.size)
         return next;
-    bool all_at_once =
-        BUFFER_COUNT(&maps, struct map *) > SYNCFS_THRESHOLD && syncfs(catalog->disk.folder) == 0;
+    bool all_at_once = BUFFER_COUNT(&maps, struct map *) > SYNCFS_THRESHOLD &&
+                       volume_sync_all(catalog->volume) == 0;
     BUFFER_FOREACH(struct map *, map, &maps) {
         int error = all_at_once ? 0 : datafile_sync((*map)->log);
         if (error)

@@ -124,7 +124,7 @@ static int load_header(struct view *view, struct folder *shuffle, char *extensio
     view->is_text = format_of(extension) == FORMAT_LINES;
     if (!header->size)
         return buffer_status(header);
-    int error = keys_decrypt(&catalog->disk.keys, shuffle->row, header)
+    int error = keys_decrypt(&catalog->data.keys, shuffle->row, header)
                     ?: format_check_header(extension, header->data, header->size);
     if (!error && view->is_text && header->data[header->size - 1] != '\n')
         error = buffer_append(header, "\n", 1);

@@ -260,7 +260,7 @@ int tree_stat(struct tree *tree, node_id node, struct entry *entry)
 
 int tree_space(struct tree *tree, struct statvfs *space)
 {
-    int error = volume_space(&tree->catalog->disk, space);
+    int error = volume_space(tree->catalog->volume, space);
     space->f_namemax = NAME_LENGTH_MAX;
     return error;
 }

@@ -64,17 +64,15 @@ static void add_labelled(struct buffer *into)
 int report_metrics(struct catalog *catalog, struct buffer *into)
 {
     struct statvfs space;
-    int error = volume_space(&catalog->disk, &space);
+    int error = volume_space(catalog->volume, &space);
     if (error)
         return error;
-    struct cache_usage cache = cache_usage(catalog->disk.windows);
+    struct cache_usage cache = cache_usage(catalog->data.cache);
     pthread_mutex_lock(&catalog->lock);
     struct usage usage = catalog->root->usage;
     int open_attempts = catalog->open_attempt_count;
     pthread_mutex_unlock(&catalog->lock);
-    pthread_mutex_lock(&catalog->disk.lock);
-    int open_files = catalog->disk.open_files;
-    pthread_mutex_unlock(&catalog->disk.lock);
+    int open_files = volume_open_file_count(catalog->volume);
     const struct {
         const char *name;
         uint64_t value;

@@ -6,12 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/clock.h"
 #include "fs/base/error.h"
-#include "fs/datafile/cache.h"
 
 enum {
     NAME_LENGTH = 16,
@@ -21,6 +20,25 @@ enum {
     DEFAULT_RESERVE_MIN = 256 << 10,
     DEFAULT_RESERVE_MAX = 64 << 20,
     WORTH_ALLOCATING = 128 << 10,
+    XFS_SPECULATES_FROM = 64 << 10,
+    ALLOCATE_AHEAD_MAX = 1 << 20,
+};
+
+TAILQ_HEAD(volume_file_list, volume_file);
+
+struct volume {
+    int folder;
+    bool read_only;
+    long filesystem; /* its magic number */
+    uint64_t reserve;
+    struct shared_sync folder_sync;
+    void (*on_trash)(void *context);
+    void *trash_context;
+
+    pthread_mutex_t lock; /* protects the rest; no other lock is taken under it */
+    pthread_cond_t unpinned;
+    int open_files, open_limit;
+    struct volume_file_list idle, trash;
 };
 
 struct file_name {
@@ -36,8 +54,8 @@ static struct file_name name_of(const struct volume_file *file)
 
 static int sync_folder(void *context)
 {
-    struct volume *disk = context;
-    return fsync(disk->folder) < 0 ? -errno : 0;
+    struct volume *volume = context;
+    return fsync(volume->folder) < 0 ? -errno : 0;
 }
 
 static int descriptors_to_spare(void)
@@ -48,46 +66,61 @@ static int descriptors_to_spare(void)
     return MAX((int)MIN(limit.rlim_cur, OPEN_FILES_MAX) - SPARE_DESCRIPTORS, OPEN_FILES_MIN);
 }
 
-int volume_open(struct volume *disk, int store, bool read_only, uint64_t reserve)
+static int open_folder(struct volume *volume, const struct volume_options *options)
 {
-    *disk = (struct volume){.read_only = read_only,
-                            .last_id = clock_now() / 1000,
-                            .lock = PTHREAD_MUTEX_INITIALIZER,
-                            .unpinned = PTHREAD_COND_INITIALIZER,
-                            .open_limit = descriptors_to_spare()};
-    TAILQ_INIT(&disk->idle);
-    TAILQ_INIT(&disk->trash);
-    shared_sync_init(&disk->folder_sync, sync_folder, disk);
-    disk->folder = openat(store, "data", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (disk->folder < 0)
+    /* If it was lost, its maps are damaged ones, which can be released and run again. */
+    if (!options->read_only && mkdirat(options->parent, "data", 0700) == 0)
+        fsync(options->parent);
+    else if (!options->read_only && errno != EEXIST)
+        return volume_explain_creation(options->parent,
+                                       system_error("make the store's data folder"));
+    volume->folder = openat(options->parent, "data", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct statfs disk;
+    if (volume->folder < 0 || fstatfs(volume->folder, &disk) < 0)
         return system_error("open the store's data folder");
-    struct statfs kind;
-    disk->allocates_ahead = !fstatfs(disk->folder, &kind) && kind.f_type == EXT4_SUPER_MAGIC;
-    struct statvfs space;
-    int error = volume_space(disk, &space);
+    volume->filesystem = disk.f_type;
+    uint64_t hundredth = disk.f_blocks * disk.f_frsize / 100;
+    if (volume->reserve == DEFAULT_RESERVE)
+        volume->reserve = MIN(MAX(hundredth, DEFAULT_RESERVE_MIN), DEFAULT_RESERVE_MAX);
+    return 0;
+}
+
+int volume_open(const struct volume_options *options, struct volume **opened)
+{
+    struct volume *volume = malloc(sizeof *volume);
+    if (!volume)
+        return out_of_memory();
+    *volume = (struct volume){.folder = -1,
+                              .read_only = options->read_only,
+                              .reserve = options->reserve,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .unpinned = PTHREAD_COND_INITIALIZER,
+                              .open_limit = options->open_limit ?: descriptors_to_spare()};
+    TAILQ_INIT(&volume->idle);
+    TAILQ_INIT(&volume->trash);
+    shared_sync_init(&volume->folder_sync, sync_folder, volume);
+    int error = open_folder(volume, options);
     if (error)
-        return error;
-    uint64_t hundredth = space.f_blocks * space.f_frsize / 100;
-    disk->reserve = reserve != DEFAULT_RESERVE
-                        ? reserve
-                        : MIN(MAX(hundredth, DEFAULT_RESERVE_MIN), DEFAULT_RESERVE_MAX);
-    disk->windows = cache_new();
-    return disk->windows ? 0 : out_of_memory();
+        volume_close(volume);
+    else
+        *opened = volume;
+    return error;
 }
 
-void volume_close(struct volume *disk)
+void volume_close(struct volume *volume)
 {
+    if (!volume)
+        return;
     struct volume_file *file, *next;
-    TAILQ_FOREACH_SAFE(file, &disk->trash, link, next)
+    TAILQ_FOREACH_SAFE(file, &volume->trash, link, next)
         free(file);
-    cache_free(disk->windows);
-    keys_free(&disk->keys);
-    cleanup_close(&disk->folder);
+    cleanup_close(&volume->folder);
+    free(volume);
 }
 
-int volume_list(struct volume *disk, struct buffer *ids)
+int volume_list(struct volume *volume, struct buffer *ids)
 {
-    AUTO_CLOSE int folder = openat(disk->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int folder = openat(volume->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     _Alignas(struct dirent64) char entries[32 * 1024];
     ssize_t size = -1;
     while (folder >= 0 && (size = getdents64(folder, entries, sizeof entries)) > 0) {
@@ -103,18 +136,18 @@ int volume_list(struct volume *disk, struct buffer *ids)
     return size < 0 ? system_error("list the store's data folder") : buffer_status(ids);
 }
 
-int volume_space(struct volume *disk, struct statvfs *space)
+int volume_space(struct volume *volume, struct statvfs *space)
 {
-    if (fstatvfs(disk->folder, space) < 0)
+    if (fstatvfs(volume->folder, space) < 0)
         return system_error("measure the store's disk");
-    space->f_bavail -= MIN(space->f_bavail, howmany(disk->reserve, space->f_frsize));
+    space->f_bavail -= MIN(space->f_bavail, howmany(volume->reserve, space->f_frsize));
     return 0;
 }
 
-int volume_check_room(struct volume *disk, uint64_t size)
+int volume_check_room(struct volume *volume, uint64_t size)
 {
     struct statvfs space;
-    int error = volume_space(disk, &space);
+    int error = volume_space(volume, &space);
     /* Some filesystems, such as ramfs, report no size at all. */
     if (!error && space.f_blocks && space.f_bavail * space.f_frsize < size)
         return refuse(ENOSPC, "the store's disk is full, but for its reserve; release a shuffle "
@@ -122,152 +155,211 @@ int volume_check_room(struct volume *disk, uint64_t size)
     return error;
 }
 
-uint64_t volume_new_id(struct volume *disk)
+int volume_explain_creation(int folder, int error)
 {
-    return ++disk->last_id;
+    struct statvfs space;
+    /* A filesystem with no fixed number of inodes, such as btrfs, reports none at all. */
+    if (error == -ENOSPC && fstatvfs(folder, &space) == 0 && space.f_files && !space.f_favail)
+        return refuse(ENOSPC, "the store's disk has no inodes left (see df -i); release a shuffle "
+                              "or delete other files");
+    return error;
 }
 
-void volume_note_id(struct volume *disk, uint64_t id)
+int volume_open_file_count(struct volume *volume)
 {
-    if (id > disk->last_id)
-        disk->last_id = id;
+    HOLD(&volume->lock);
+    return volume->open_files;
 }
 
-/* The store's lock is held. */
-static void close_idle(struct volume *disk, struct volume_file *file)
+int volume_sync_all(struct volume *volume)
 {
-    TAILQ_REMOVE(&disk->idle, file, link);
+    return syncfs(volume->folder) < 0 ? system_error("sync the store's disk") : 0;
+}
+
+void volume_file_adopt(struct volume *volume, struct volume_file *file)
+{
+    file->exists = true;
+    file->name_ticket = shared_sync_ticket(&volume->folder_sync);
+}
+
+/* The volume's lock is held. */
+static void close_idle(struct volume *volume, struct volume_file *file)
+{
+    TAILQ_REMOVE(&volume->idle, file, link);
     close(file->descriptor);
     file->descriptor = -1;
     file->closed_unsynced |= file->unsynced;
-    disk->open_files--;
+    volume->open_files--;
 }
 
-/* The store's lock is held, and is let go during the open, which may wait for the disk. */
-static int open_pinned(struct volume *disk, struct volume_file *file)
+/* The volume's lock is held, and is let go during the open, which may wait for the disk. */
+static int open_pinned(struct volume *volume, struct volume_file *file)
 {
-    int flags = disk->read_only ? O_RDONLY : O_RDWR | (file->exists ? 0 : O_CREAT | O_EXCL);
-    disk->open_files++;
+    int flags = volume->read_only ? O_RDONLY : O_RDWR | (file->exists ? 0 : O_CREAT | O_EXCL);
+    volume->open_files++;
     file->opening = true;
-    pthread_mutex_unlock(&disk->lock);
-    int result = openat(disk->folder, name_of(file).text, flags | O_CLOEXEC, 0600);
+    pthread_mutex_unlock(&volume->lock);
+    int result = openat(volume->folder, name_of(file).text, flags | O_CLOEXEC, 0600);
     if (result < 0) {
-        result = system_error("open data/%s", name_of(file).text);
+        result = volume_explain_creation(volume->folder,
+                                         system_error("open data/%s", name_of(file).text));
     } else if (!file->exists) {
-        file->exists = true;
-        file->name_ticket = shared_sync_ticket(&disk->folder_sync);
+        volume_file_adopt(volume, file);
     }
-    pthread_mutex_lock(&disk->lock);
+    pthread_mutex_lock(&volume->lock);
     file->opening = false;
     if (result < 0) {
-        disk->open_files--;
+        volume->open_files--;
     } else {
         file->descriptor = result;
         file->pins = 1;
     }
-    pthread_cond_broadcast(&disk->unpinned);
+    pthread_cond_broadcast(&volume->unpinned);
     return result;
 }
 
-int volume_file_pin(struct volume *disk, struct volume_file *file, bool to_write)
+int volume_file_pin(struct volume *volume, struct volume_file *file, enum pin_purpose purpose)
 {
-    HOLD(&disk->lock);
-    file->unsynced |= to_write;
+    HOLD(&volume->lock);
+    file->unsynced |= purpose == PIN_TO_WRITE;
     while (file->descriptor < 0) {
-        if (!file->opening && disk->open_files < disk->open_limit)
-            return open_pinned(disk, file);
-        if (!file->opening && !TAILQ_EMPTY(&disk->idle))
-            close_idle(disk, TAILQ_FIRST(&disk->idle));
+        if (!file->opening && volume->open_files < volume->open_limit)
+            return open_pinned(volume, file);
+        if (!file->opening && !TAILQ_EMPTY(&volume->idle))
+            close_idle(volume, TAILQ_FIRST(&volume->idle));
         else
-            pthread_cond_wait(&disk->unpinned, &disk->lock);
+            pthread_cond_wait(&volume->unpinned, &volume->lock);
     }
     if (file->pins++ == 0)
-        TAILQ_REMOVE(&disk->idle, file, link);
+        TAILQ_REMOVE(&volume->idle, file, link);
     return file->descriptor;
 }
 
-void volume_file_unpin(struct volume *disk, struct volume_file *file)
+void volume_file_unpin(struct volume *volume, struct volume_file *file)
 {
-    HOLD(&disk->lock);
+    HOLD(&volume->lock);
     if (--file->pins == 0) {
-        TAILQ_INSERT_TAIL(&disk->idle, file, link);
-        pthread_cond_broadcast(&disk->unpinned);
+        TAILQ_INSERT_TAIL(&volume->idle, file, link);
+        pthread_cond_broadcast(&volume->unpinned);
     }
 }
 
-/* ext4 otherwise books the space a page at a time, which takes a sixth of a large write. */
-void volume_file_expect(const struct volume *disk, const struct volume_file *file, uint64_t offset,
-                        uint64_t size)
+void volume_file_expect(const struct volume *volume, struct volume_file *file, uint64_t offset,
+                        uint64_t size, bool will_sync)
 {
-    if (disk->allocates_ahead && size >= WORTH_ALLOCATING)
+    /* ext4 otherwise books the space a page at a time, which takes a sixth of a large write. */
+    if (volume->filesystem == EXT4_SUPER_MAGIC && will_sync && size >= WORTH_ALLOCATING)
         fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, offset, size);
+    /* XFS otherwise sets aside as much again as the file holds, for as long as it is open, and the
+     * disk seems full when half of it is free. It does not if the space is already there. */
+    uint64_t end = offset + size;
+    if (volume->filesystem == XFS_SUPER_MAGIC && end > MAX(file->allocated, XFS_SPECULATES_FROM)) {
+        file->allocated = end + MIN(end / 8, ALLOCATE_AHEAD_MAX);
+        fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, offset, file->allocated - offset);
+    }
 }
 
-int volume_file_sync(struct volume *disk, struct volume_file *file, bool *doubtful)
+void volume_file_expect_no_more(struct volume *volume, struct volume_file *file, uint64_t size)
 {
-    int descriptor = volume_file_pin(disk, file, false);
+    /* The hole starts at a new page, so that the file's last page need not be written out. */
+    uint64_t start = roundup(size, (uint64_t)getpagesize());
+    int descriptor = file->allocated > start ? volume_file_pin(volume, file, PIN_TO_READ) : -1;
+    if (descriptor < 0)
+        return;
+    fallocate(descriptor, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, start,
+              2 * ALLOCATE_AHEAD_MAX);
+    volume_file_unpin(volume, file);
+}
+
+int volume_file_sync(struct volume *volume, struct volume_file *file, bool *must_verify)
+{
+    int descriptor = volume_file_pin(volume, file, PIN_TO_READ);
     if (descriptor < 0)
         return descriptor;
     int error = fdatasync(descriptor) < 0 ? system_error("sync data/%s", name_of(file).text) : 0;
     {
-        HOLD(&disk->lock);
-        *doubtful = file->closed_unsynced;
+        HOLD(&volume->lock);
+        *must_verify = file->closed_unsynced;
         file->unsynced = file->closed_unsynced = false;
     }
-    volume_file_unpin(disk, file);
+    volume_file_unpin(volume, file);
     if (error)
         return error;
-    error = shared_sync_await(&disk->folder_sync, file->name_ticket);
+    error = shared_sync_await(&volume->folder_sync, file->name_ticket);
     if (!error)
         return 0;
-    file->name_ticket = shared_sync_ticket(&disk->folder_sync);
+    file->name_ticket = shared_sync_ticket(&volume->folder_sync);
     return refuse(-error, "cannot sync the store's data folder: %s", strerror(-error));
 }
 
-int volume_file_delete(struct volume *disk, struct volume_file *file)
+static int delete_file(struct volume *volume, struct volume_file *file)
 {
     {
-        HOLD(&disk->lock);
+        HOLD(&volume->lock);
         if (file->descriptor >= 0)
-            close_idle(disk, file);
+            close_idle(volume, file);
         file->unsynced = file->closed_unsynced = false;
     }
-    if (unlinkat(disk->folder, name_of(file).text, 0) < 0 && errno != ENOENT)
+    if (unlinkat(volume->folder, name_of(file).text, 0) < 0 && errno != ENOENT)
         return system_error("delete data/%s", name_of(file).text);
     file->exists = false;
     return 0;
 }
 
-void volume_file_retire(struct volume *disk, struct volume_file *file, bool discard)
+int volume_file_truncate(struct volume *volume, struct volume_file *file, uint64_t size)
 {
-    discard = discard && file->exists && !disk->read_only;
+    file->allocated = 0;
+    if (!file->exists)
+        return 0;
+    if (!size)
+        return delete_file(volume, file);
+    int descriptor = volume_file_pin(volume, file, PIN_TO_READ);
+    if (descriptor < 0)
+        return descriptor;
+    int error = 0;
+    /* A file that is too short is damaged, and stays so. */
+    if (lseek(descriptor, 0, SEEK_END) > (off_t)size && ftruncate(descriptor, size) < 0)
+        error = system_error("shorten data/%s", name_of(file).text);
+    volume_file_unpin(volume, file);
+    return error;
+}
+
+void volume_watch_trash(struct volume *volume, void (*notify)(void *context), void *context)
+{
+    volume->on_trash = notify;
+    volume->trash_context = context;
+}
+
+void volume_file_retire(struct volume *volume, struct volume_file *file, bool discard)
+{
+    discard = discard && file->exists && !volume->read_only;
     {
-        HOLD(&disk->lock);
+        HOLD(&volume->lock);
         if (file->descriptor >= 0)
-            close_idle(disk, file);
+            close_idle(volume, file);
         if (discard)
-            TAILQ_INSERT_TAIL(&disk->trash, file, link);
+            TAILQ_INSERT_TAIL(&volume->trash, file, link);
     }
     if (!discard)
         free(file);
-    else if (disk->on_trash)
-        disk->on_trash(disk->context);
+    else if (volume->on_trash)
+        volume->on_trash(volume->trash_context);
 }
 
-int volume_empty_trash(struct volume *disk, int (*barrier)(void *context))
+int volume_empty_trash(struct volume *volume, int (*barrier)(void *context))
 {
     struct volume_file_list files = TAILQ_HEAD_INITIALIZER(files);
     {
-        HOLD(&disk->lock);
-        TAILQ_CONCAT(&files, &disk->trash, link);
+        HOLD(&volume->lock);
+        TAILQ_CONCAT(&files, &volume->trash, link);
     }
-    int error = TAILQ_EMPTY(&files) ? 0 : barrier(disk->context);
+    int error = TAILQ_EMPTY(&files) ? 0 : barrier(volume->trash_context);
     bool may_delete = !error;
     struct volume_file *file, *next;
     TAILQ_FOREACH_SAFE(file, &files, link, next) {
         if (!may_delete)
             break;
-        int failure = volume_file_delete(disk, file);
+        int failure = delete_file(volume, file);
         if (failure) {
             error = failure;
             continue;
@@ -275,7 +367,7 @@ int volume_empty_trash(struct volume *disk, int (*barrier)(void *context))
         TAILQ_REMOVE(&files, file, link);
         free(file);
     }
-    HOLD(&disk->lock);
-    TAILQ_CONCAT(&disk->trash, &files, link);
+    HOLD(&volume->lock);
+    TAILQ_CONCAT(&volume->trash, &files, link);
     return error;
 }

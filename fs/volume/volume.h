@@ -1,79 +1,83 @@
-/* The disk store: the data/ folder, the descriptors of its files, and its free space. */
+/* A volume is one disk's folder of data files. It looks after their descriptors, the room that is
+ * left, and the trash: files that have been thrown away and not yet deleted. It knows nothing of
+ * what is in them. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/statvfs.h>
 
 #include "fs/base/buffer.h"
 #include "fs/base/containers.h"
 #include "fs/base/shared_sync.h"
-#include "fs/datafile/codec.h"
 
 #define DEFAULT_RESERVE UINT64_MAX
+#define DATA_FILE_NAME "%016llx"
+
+struct volume;
+
+struct volume_options {
+    int parent; /* the folder that holds data/ */
+    bool read_only;
+    uint64_t reserve; /* how many bytes to leave free on the disk, or DEFAULT_RESERVE */
+    int open_limit;   /* how many descriptors it may use, or 0 for all that can be spared */
+};
+
+/* Makes data/ if it is missing and the volume can be written. */
+int volume_open(const struct volume_options *options, struct volume **volume);
+/* It accepts NULL. Files in the trash stay on the disk. */
+void volume_close(struct volume *volume);
+
+/* Appends the id (uint64_t) of each data file. */
+int volume_list(struct volume *volume, struct buffer *ids);
+int volume_open_file_count(struct volume *volume);
+/* Syncs the whole disk, which is faster than syncing many files. */
+int volume_sync_all(struct volume *volume);
+
+/* The disk's size and free space, with the reserve taken off what is available. */
+int volume_space(struct volume *volume, struct statvfs *space);
+/* Gives -ENOSPC if `size` more bytes would eat into the reserve. */
+int volume_check_room(struct volume *volume, uint64_t size);
+/* Passes on the error from making a file on the disk of `folder`. If the disk has no inodes left,
+ * the sentence says so, since "no space" would mislead. */
+int volume_explain_creation(int folder, int error);
+
+/* Has `notify` called, with no lock of the volume's held, whenever a file goes to the trash. Call
+ * it before other threads use the volume. */
+void volume_watch_trash(struct volume *volume, void (*notify)(void *context), void *context);
+/* Deletes the files that were thrown away before the call, once `barrier` has succeeded. It gets
+ * the context that volume_watch_trash was given. */
+int volume_empty_trash(struct volume *volume, int (*barrier)(void *context));
 
 /* A file in data/. There may be far more of them than descriptors, so each is open only while it
- * is pinned or recently used. */
+ * is pinned or recently used. Set `id`, and `descriptor` to -1, and zero the rest. */
 struct volume_file {
     uint64_t id;
+    uint64_t allocated;             /* see volume_file_expect */
+    struct sync_ticket name_ticket; /* for the sync of its entry in the folder */
     bool exists;
-    struct sync_ticket name_ticket; /* for the folder entry */
-    /* Protected by the store's lock: */
-    int descriptor, pins;
+    /* The volume's lock protects the rest. */
     bool opening, unsynced, closed_unsynced;
+    int descriptor, pins;
     TAILQ_ENTRY(volume_file) link; /* among the idle files while open and unpinned, or the trash */
 };
 
-TAILQ_HEAD(volume_file_list, volume_file);
+enum pin_purpose { PIN_TO_READ, PIN_TO_WRITE };
 
-struct volume {
-    int folder;
-    bool read_only;
-    bool allocates_ahead; /* see volume_file_expect */
-    uint64_t reserve;
-    struct keys keys;
-    struct cache *windows;
-    struct shared_sync folder_sync;
-    _Atomic uint64_t last_id;
-    void (*on_trash)(void *context);
-    void *context;
-
-    pthread_mutex_t lock; /* protects the rest; no other lock is taken under it */
-    pthread_cond_t unpinned;
-    int open_files, open_limit;
-    struct volume_file_list idle, trash;
-};
-
-/* `store` is the store's folder. It can be closed even if this fails. */
-int volume_open(struct volume *disk, int store, bool read_only, uint64_t reserve);
-void volume_close(struct volume *disk);
-
-/* Appends the id (uint64_t) of each data file. */
-int volume_list(struct volume *disk, struct buffer *ids);
-/* The disk's size and free space, with the reserve taken off what is available. */
-int volume_space(struct volume *disk, struct statvfs *space);
-/* -ENOSPC if `size` more bytes would eat into the reserve. */
-int volume_check_room(struct volume *disk, uint64_t size);
-
-/* Ids are never used twice. */
-uint64_t volume_new_id(struct volume *disk);
-void volume_note_id(struct volume *disk, uint64_t id);
-
-/* Deletes the files that were thrown away before the call, once `barrier` has succeeded. */
-int volume_empty_trash(struct volume *disk, int (*barrier)(void *context));
-
-#define DATA_FILE_NAME "%016llx"
-
+/* Notes that the file is on the disk already. Otherwise its first pin makes it. */
+void volume_file_adopt(struct volume *volume, struct volume_file *file);
 /* Returns a descriptor that stays valid until the unpin. A thread pins one file at a time. */
-int volume_file_pin(struct volume *disk, struct volume_file *file, bool to_write);
-void volume_file_unpin(struct volume *disk, struct volume_file *file);
-/* A hint that this range of a pinned file is about to be written and synced. */
-void volume_file_expect(const struct volume *disk, const struct volume_file *file, uint64_t offset,
-                        uint64_t size);
-/* Makes the file's bytes and name durable. Sets `doubtful` if it was closed with unsynced bytes,
+int volume_file_pin(struct volume *volume, struct volume_file *file, enum pin_purpose purpose);
+void volume_file_unpin(struct volume *volume, struct volume_file *file);
+/* Hints that a range is about to be appended to a pinned file. */
+void volume_file_expect(const struct volume *volume, struct volume_file *file, uint64_t offset,
+                        uint64_t size, bool will_sync);
+/* Hints that the file, which is not pinned, will stay at `size` bytes. */
+void volume_file_expect_no_more(struct volume *volume, struct volume_file *file, uint64_t size);
+/* Makes the file's bytes and name durable. Sets `must_verify` if it was closed with unsynced bytes,
  * since the kernel may then have forgotten a failure to write them. */
-int volume_file_sync(struct volume *disk, struct volume_file *file, bool *doubtful);
-/* Deletes it at once. It can be made again. */
-int volume_file_delete(struct volume *disk, struct volume_file *file);
-/* Takes a file that starts a block from malloc, and frees it, after deleting it if `discard`. */
-void volume_file_retire(struct volume *disk, struct volume_file *file, bool discard);
+int volume_file_sync(struct volume *volume, struct volume_file *file, bool *must_verify);
+/* Cuts the file to `size` bytes, if it is longer. At 0 it is deleted, and can be made again. */
+int volume_file_truncate(struct volume *volume, struct volume_file *file, uint64_t size);
+/* Takes over a file that starts a block from malloc. It frees the block at once or, if `discard`,
+ * when it has deleted the file from the trash. */
+void volume_file_retire(struct volume *volume, struct volume_file *file, bool discard);

@@ -26,6 +26,13 @@ __attribute__((constructor)) static void trace_open(void)
 bool place_find(struct place *place, int directory, const char *name)
 {
     char link[64], base[PATH_MAX] = "", path[2 * PATH_MAX];
+    /* SQLite reaches the store through the link of a descriptor. */
+    static const char links[] = "/proc/self/fd/";
+    if (name && !strncmp(name, links, strlen(links))) {
+        char *rest;
+        directory = (int)strtol(name + strlen(links), &rest, 10);
+        name = *rest ? rest + 1 : NULL;
+    }
     bool absolute = name && *name == '/';
     if (!root || (directory == AT_FDCWD && !absolute))
         return false;

@@ -1,12 +1,12 @@
 /* A data file's frames and frame table, and the decompressors behind their checksums. */
 #include "fs/base/io.h"
-#include "fs/datafile/format.h"
+#include "fs/datafile/internal.h"
 #include "tests/fuzz/fuzz.h"
 
-static void decode(const struct datafile *log, struct blob input)
+static void decode(const struct datafile *file, struct blob input)
 {
     static char plain[CODED_FRAME_SIZE];
-    AUTO_CODEC codec = frame_codec(log);
+    AUTO_CODEC codec = frame_codec(file);
     AUTO_BUFFER copy = {0};
     buffer_append(&copy, input.bytes, input.size);
     struct coded_frame frame = {0, (uint8_t *)copy.data, copy.size, input.size % 4 != 0};
@@ -17,20 +17,19 @@ static void decode(const struct datafile *log, struct blob input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct blob input = {data, size};
-    struct volume *disk = &scratch_shared()->catalog->disk;
-    struct datafile *log = datafile_new(disk, volume_new_id(disk), take_byte(&input) % 3);
+    struct datafile *file = scratch_datafile(scratch_shared(), take_byte(&input) % 3);
     struct datafile_mark mark = {.stored = take_byte(&input)};
-    mark.size = log->coded ? take_byte(&input) * 300 : mark.stored;
-    if (log->coded)
-        decode(log, input);
+    mark.size = file->coded ? take_byte(&input) * 300 : mark.stored;
+    if (file->coded)
+        decode(file, input);
 
-    int file = volume_file_pin(disk, &log->file, true);
-    REQUIRE(write_all(file, input.bytes, input.size) == 0);
-    volume_file_unpin(disk, &log->file);
-    datafile_adopt_sealed(log, mark, 0);
+    int descriptor = datafile_pin(file, PIN_TO_WRITE);
+    REQUIRE(write_all(descriptor, input.bytes, input.size) == 0);
+    datafile_unpin(file);
+    datafile_adopt_sealed(file, mark, 0);
     AUTO_FREE char *bytes = malloc(mark.size + 1);
-    int error = datafile_read(log, 0, mark.size, bytes);
+    int error = datafile_read(file, 0, mark.size, bytes);
     REQUIRE(!error || error == -EIO);
-    datafile_discard(log);
+    datafile_discard(file);
     return 0;
 }

@@ -21,10 +21,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct blob input = {data, size};
     AUTO_DROP struct folder *shuffle = scratch_shuffle(scratch_shared());
-    struct volume *disk = &shuffle->object.catalog->disk;
     struct map_row row = {.blocks = take_byte(&input), .extension = ""};
     uint32_t first = take_byte(&input), last = first + take_byte(&input);
-    struct datafile *log = datafile_new(disk, volume_new_id(disk), COMPRESSION_NONE);
+    struct datafile *log = scratch_datafile(scratch_shared(), COMPRESSION_NONE);
     REQUIRE(datafile_append(log, input.bytes, input.size) == 0 && datafile_finish(log) == 0);
     REQUIRE(datafile_seal(log) == 0 && datafile_size(log) == input.size);
     AUTO_DROP struct map *map = map_new(shuffle, &row, datafile_hold(log));

@@ -143,3 +143,12 @@ void random_fill(char *bytes, size_t size)
     for (size_t i = 0; i < size; i++)
         bytes[i] = repeats && i >= 16 ? bytes[i - 16] : (char)random_below(256);
 }
+
+struct datafile *scratch_datafile(struct scratch *scratch, enum compression compression)
+{
+    struct catalog *catalog = scratch->catalog;
+    return datafile_new((struct datafile_options){.context = &catalog->data,
+                                                  .volume = catalog->volume,
+                                                  .id = datafile_new_id(&catalog->data),
+                                                  .compression = compression});
+}

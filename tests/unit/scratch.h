@@ -48,3 +48,6 @@ int scratch_reduce(struct folder *shuffle, uint32_t first, uint32_t last, uint64
 /* A repeatable random number below `limit`, and bytes that are half noise, half repeats. */
 size_t random_below(size_t limit);
 void random_fill(char *bytes, size_t size);
+
+/* Returns a new data file in the store, which no attempt or map knows of. */
+struct datafile *scratch_datafile(struct scratch *scratch, enum compression compression);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "fs/shuffle/block.h"
+#include "fs/datafile/index.h"
 #include "fs/shuffle/extents.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/unit.h"

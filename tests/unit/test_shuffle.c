@@ -205,7 +205,7 @@ TEST(a_closed_store_keeps_nothing_of_a_released_shuffle)
     AUTO_BUFFER files = {0};
     assert_int_equal(meta_each_map(scratch->catalog->meta, count_map, &rows), 0);
     assert_int_equal(meta_each_attempt(scratch->catalog->meta, count_attempt, &rows), 0);
-    assert_int_equal(volume_list(&scratch->catalog->disk, &files), 0);
+    assert_int_equal(volume_list(scratch->catalog->volume, &files), 0);
     assert_int_equal(rows + files.size, 0);
 }
 

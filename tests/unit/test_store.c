@@ -1,8 +1,8 @@
-/* Checksums, frames, logs and data files. */
+/* Checksums, keys, frames and data files. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/datafile/checksum.h"
+#include "fs/datafile/internal.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/unit.h"
 
@@ -55,16 +55,17 @@ TEST(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place)
     assert_int_equal(keys_derive(&keys, (uint8_t[KEY_SIZE]){1}, (uint8_t[SALT_SIZE]){2}), 0);
     uint8_t sealed[CODED_FRAME_MAX], copy[CODED_FRAME_MAX];
     char plain[CODED_FRAME_SIZE];
-    AUTO_CODEC writer = {.keys = &keys, .log = 5};
+    AUTO_CODEC writer = {.file_id = 5, .cipher = {.algorithm = keys.algorithm, .key = keys.store}};
     struct coded_frame frame = {.number = 3, .bytes = sealed}, again = {.number = 3, .bytes = copy};
     assert_int_equal(codec_encode(&writer, "secret", 6, &frame), 0);
     assert_int_equal(codec_encode(&writer, "secret", 6, &again), 0);
     assert_memory_not_equal(sealed, copy, frame.size);
     const struct {
-        int log, number, flip, result;
+        int id, number, flip, result;
     } cases[] = {{6, 3, 0, -EBADMSG}, {5, 4, 0, -EBADMSG}, {5, 3, 1, -EBADMSG}, {5, 3, 0, 0}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_CODEC reader = {.keys = &keys, .log = cases[i].log};
+        AUTO_CODEC reader = {.file_id = cases[i].id,
+                             .cipher = {.algorithm = keys.algorithm, .key = keys.store}};
         memcpy(copy, sealed, frame.size);
         copy[frame.size / 2] ^= cases[i].flip;
         again.number = cases[i].number;
@@ -74,128 +75,129 @@ TEST(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place)
     keys_free(&keys);
 }
 
-static void append_at_random(struct datafile *log, struct buffer *expected)
+static void append_at_random(struct datafile *file, struct buffer *expected)
 {
     size_t size = 1 + random_below(random_below(4) ? 5000 : 300000);
     char *bytes = buffer_extend(expected, size);
     random_fill(bytes, size);
-    assert_int_equal(datafile_append(log, bytes, size), 0);
+    assert_int_equal(datafile_append(file, bytes, size), 0);
 }
 
-static void assert_reads(struct datafile *log, const struct buffer *expected)
+static void assert_reads(struct datafile *file, const struct buffer *expected)
 {
     AUTO_FREE char *found = malloc(expected->size);
     for (int i = 0; i < 5; i++) {
         size_t at = random_below(expected->size), left = expected->size - at;
         size_t size = 1 + random_below(i ? MIN(left, 10U << 3 * i) : left);
-        assert_int_equal(datafile_read(log, at, size, found), 0);
+        assert_int_equal(datafile_read(file, at, size, found), 0);
         assert_int_equal(memcmp(found, expected->data + at, size), 0);
     }
 }
 
-/* Each format of log in turn, plain and encrypted. */
-static void with_each_log(void (*check)(struct datafile *log))
+/* Each format of file in turn, plain and encrypted. */
+static void with_each_file(void (*check)(struct datafile *file))
 {
     for (int encrypted = 0; encrypted < 2; encrypted++) {
         struct scratch *scratch = scratch_new(NULL, encrypted);
-        struct volume *disk = &scratch->catalog->disk;
         for (int compression = 0; compression <= COMPRESSION_ZSTD; compression++) {
-            struct datafile *log = datafile_new(disk, volume_new_id(disk), compression);
-            check(log);
-            datafile_drop(log);
+            struct datafile *file = scratch_datafile(scratch, compression);
+            check(file);
+            datafile_drop(file);
         }
         scratch_free(scratch);
     }
 }
 
-static void check_round_trip(struct datafile *log)
+static void check_round_trip(struct datafile *file)
 {
     AUTO_BUFFER expected = {0};
     for (int step = 0; step < 30; step++) {
-        append_at_random(log, &expected);
+        append_at_random(file, &expected);
         if (!random_below(5)) {
-            assert_int_equal(datafile_cut(log), 0);
-            size_t padding = datafile_size(log) - expected.size;
+            assert_int_equal(datafile_cut(file), 0);
+            size_t padding = datafile_size(file) - expected.size;
             memset(buffer_extend(&expected, padding), 0, padding);
         }
-        assert_reads(log, &expected);
+        assert_reads(file, &expected);
     }
-    assert_int_equal(datafile_finish(log) ?: datafile_seal(log), 0);
-    /* Windows of every size are left in the cache together. */
+    assert_int_equal(datafile_finish(file) ?: datafile_seal(file), 0);
+    /* Chunks of every size are left in the cache together. */
     for (int step = 0; step < 200; step++) {
-        log->company = 1 << random_below(20);
-        assert_reads(log, &expected);
+        datafile_set_cache_sharers(file, 1 << random_below(20));
+        assert_reads(file, &expected);
     }
-    assert_int_equal(datafile_read(log, expected.size, 1, &(char){0}), -EIO);
+    assert_int_equal(datafile_read(file, expected.size, 1, &(char){0}), -EIO);
 }
 
-TEST(a_log_reads_back_what_was_appended_before_and_after_the_seal)
+TEST(a_file_reads_back_what_was_appended_before_and_after_the_seal)
 {
-    with_each_log(check_round_trip);
+    with_each_file(check_round_trip);
 }
 
-static void check_every_byte_is_guarded(struct datafile *log)
+static void check_every_byte_is_guarded(struct datafile *file)
 {
     char bytes[300];
     random_fill(bytes, sizeof bytes);
-    assert_int_equal(datafile_append(log, bytes, sizeof bytes) ?: datafile_finish(log) ?: datafile_seal(log), 0);
-    int file = volume_file_pin(log->disk, &log->file, true);
+    assert_int_equal(datafile_append(file, bytes, sizeof bytes) ?: datafile_finish(file) ?: datafile_seal(file), 0);
+    int descriptor = datafile_pin(file, PIN_TO_WRITE);
     uint64_t sound_size;
-    for (off_t at = 0; at < (off_t)datafile_footprint(log); at++) {
+    for (off_t at = 0; at < (off_t)datafile_footprint(file); at++) {
         char byte;
-        assert_int_equal(pread(file, &byte, 1, at), 1);
-        assert_int_equal(pwrite(file, &(char){byte ^ 1 << random_below(8)}, 1, at), 1);
-        assert_int_equal(datafile_verify(log, &sound_size), -EUCLEAN);
-        assert_int_equal(pwrite(file, &byte, 1, at), 1);
+        assert_int_equal(pread(descriptor, &byte, 1, at), 1);
+        assert_int_equal(pwrite(descriptor, &(char){byte ^ 1 << random_below(8)}, 1, at), 1);
+        assert_int_equal(datafile_verify(file, &sound_size), -EUCLEAN);
+        assert_int_equal(pwrite(descriptor, &byte, 1, at), 1);
     }
-    volume_file_unpin(log->disk, &log->file);
-    assert_int_equal(datafile_verify(log, &sound_size), 0);
+    datafile_unpin(file);
+    assert_int_equal(datafile_verify(file, &sound_size), 0);
     assert_int_equal(sound_size, sizeof bytes);
 }
 
 TEST(no_byte_of_a_data_file_can_change_unnoticed)
 {
-    with_each_log(check_every_byte_is_guarded);
+    with_each_file(check_every_byte_is_guarded);
 }
 
-TEST(more_logs_than_descriptors_can_be_in_use)
+TEST(more_files_than_descriptors_can_be_in_use)
 {
     struct scratch *scratch = scratch_new(NULL, false);
-    struct volume *disk = &scratch->catalog->disk;
-    struct datafile *logs[10];
-    disk->open_limit = 2;
-    for (size_t i = 0; i < COUNT_OF(logs); i++) {
-        logs[i] = datafile_new(disk, volume_new_id(disk), COMPRESSION_NONE);
-        assert_int_equal(datafile_append(logs[i], &i, sizeof i), 0);
-        assert_int_equal(datafile_finish(logs[i]) ?: datafile_seal(logs[i]), 0);
+    struct datafile_options options = {.context = &scratch->catalog->data};
+    struct volume_options few = {.parent = scratch->catalog->descriptor, .open_limit = 2};
+    assert_int_equal(volume_open(&few, &options.volume), 0);
+    struct datafile *files[10];
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        options.id = datafile_new_id(options.context);
+        files[i] = datafile_new(options);
+        assert_int_equal(datafile_append(files[i], &i, sizeof i), 0);
+        assert_int_equal(datafile_finish(files[i]) ?: datafile_seal(files[i]), 0);
     }
-    for (size_t i = 0, found = 0; i < COUNT_OF(logs); i++) {
-        assert_int_equal(datafile_sync(logs[i]) ?: datafile_read(logs[i], 0, sizeof found, &found),
-                         0);
+    for (size_t i = 0, found = 0; i < COUNT_OF(files); i++) {
+        assert_int_equal(
+            datafile_sync(files[i]) ?: datafile_read(files[i], 0, sizeof found, &found), 0);
         assert_int_equal(found, i);
-        assert_in_range(disk->open_files, 1, 2);
-        datafile_drop(logs[i]);
+        assert_in_range(volume_open_file_count(options.volume), 1, 2);
+        datafile_drop(files[i]);
     }
+    volume_close(options.volume);
     scratch_free(scratch);
 }
 
-TEST(a_log_in_a_large_company_keeps_a_small_window_and_takes_it_along)
+TEST(a_file_among_many_keeps_a_small_chunk_and_takes_it_along)
 {
-    enum { COMPANY = 20000, BLOCK = 100, BLOCKS = 10 };
+    enum { SHARERS = 20000, BLOCK = 100, BLOCKS = 10 };
     struct scratch *scratch = scratch_new(NULL, false);
-    struct volume *disk = &scratch->catalog->disk;
-    struct datafile *log = datafile_new(disk, volume_new_id(disk), COMPRESSION_NONE);
+    struct datafile *file = scratch_datafile(scratch, COMPRESSION_NONE);
     char bytes[64 * 1024] = "";
-    assert_int_equal(datafile_append(log, bytes, sizeof bytes), 0);
-    assert_int_equal(datafile_finish(log) ?: datafile_seal(log), 0);
-    log->company = COMPANY;
+    assert_int_equal(datafile_append(file, bytes, sizeof bytes), 0);
+    assert_int_equal(datafile_finish(file) ?: datafile_seal(file), 0);
+    datafile_set_cache_sharers(file, SHARERS);
     for (int block = 0; block < BLOCKS; block++)
-        assert_int_equal(datafile_read(log, block * BLOCK, BLOCK, bytes), 0);
-    struct cache_usage usage = cache_usage(disk->windows);
+        assert_int_equal(datafile_read(file, block * BLOCK, BLOCK, bytes), 0);
+    struct cache_usage usage = cache_usage(scratch->catalog->data.cache);
     assert_int_equal(usage.misses, 1);
-    assert_in_range(usage.bytes, BLOCKS * BLOCK, CACHE_BYTES / COMPANY);
-    datafile_drop(log);
-    assert_int_equal(cache_usage(disk->windows).bytes, 0);
+    assert_in_range(usage.bytes, BLOCKS * BLOCK, CACHE_BYTES / SHARERS);
+    datafile_drop(file);
+    assert_int_equal(cache_usage(scratch->catalog->data.cache).bytes, 0);
     scratch_free(scratch);
 }
 
@@ -225,10 +227,10 @@ int main(void)
         cmocka_unit_test(a_checksum_skips_over_zeros_as_if_it_read_them),
         cmocka_unit_test(crc64s_join_and_skip_zeros_as_if_they_read_the_bytes),
         cmocka_unit_test(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place),
-        cmocka_unit_test(a_log_reads_back_what_was_appended_before_and_after_the_seal),
+        cmocka_unit_test(a_file_reads_back_what_was_appended_before_and_after_the_seal),
         cmocka_unit_test(no_byte_of_a_data_file_can_change_unnoticed),
-        cmocka_unit_test(more_logs_than_descriptors_can_be_in_use),
-        cmocka_unit_test(a_log_in_a_large_company_keeps_a_small_window_and_takes_it_along),
+        cmocka_unit_test(more_files_than_descriptors_can_be_in_use),
+        cmocka_unit_test(a_file_among_many_keeps_a_small_chunk_and_takes_it_along),
         cmocka_unit_test(a_later_sync_does_not_vouch_for_what_a_failed_one_covered),
     };
     return cmocka_run_group_tests_name("store", tests, NULL, NULL);

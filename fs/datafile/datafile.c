@@ -1,0 +1,129 @@
+/* A data file's life, and what the data files of a store share. */
+#include "fs/base/clock.h"
+#include "fs/datafile/internal.h"
+
+#include <stdlib.h>
+
+int datafile_context_init(struct datafile_context *context, const struct keys *keys)
+{
+    /* Starting from the time keeps new ids above those of files that have been deleted. */
+    uint64_t microseconds = clock_now() / 1000;
+    *context = (struct datafile_context){
+        .keys = *keys, .cache = cache_new(), .last_id = MAX(microseconds, keys->last_format_1_id)};
+    return context->cache ? 0 : out_of_memory();
+}
+
+void datafile_context_free(struct datafile_context *context)
+{
+    cache_free(context->cache);
+    keys_free(&context->keys);
+}
+
+uint64_t datafile_new_id(struct datafile_context *context)
+{
+    return ++context->last_id;
+}
+
+void datafile_note_id(struct datafile_context *context, uint64_t id)
+{
+    uint64_t last = context->last_id;
+    while (id > last && !atomic_compare_exchange_weak(&context->last_id, &last, id))
+        ;
+}
+
+static size_t key_size(const struct datafile_options *options)
+{
+    return options->context->keys.algorithm ? KEY_SIZE : 0;
+}
+
+struct datafile *datafile_new(struct datafile_options options)
+{
+    struct datafile *file = malloc(sizeof *file + key_size(&options));
+    if (!file) {
+        (void)out_of_memory();
+        return NULL;
+    }
+    *file =
+        (struct datafile){.on_disk = {.id = options.id, .descriptor = -1},
+                          .options = options,
+                          .references = 1,
+                          .coded = options.compression != COMPRESSION_NONE || key_size(&options)};
+    /* The key is derived here and kept, since that takes as long as decrypting a frame. */
+    if (key_size(&options) && keys_derive_for_file(&options.context->keys, options.id, file->key)) {
+        free(file);
+        return NULL;
+    }
+    return file;
+}
+
+void datafile_adopt(struct datafile *file)
+{
+    volume_file_adopt(file->options.volume, &file->on_disk);
+}
+
+void datafile_adopt_sealed(struct datafile *file, struct datafile_mark mark,
+                           uint32_t table_checksum)
+{
+    if (mark.size)
+        datafile_adopt(file);
+    file->written = mark;
+    file->table_checksum = table_checksum;
+    file->sealed = true;
+}
+
+struct datafile *datafile_hold(struct datafile *file)
+{
+    file->references++;
+    return file;
+}
+
+void datafile_drop(struct datafile *file)
+{
+    if (!file || --file->references > 0)
+        return;
+    datafile_reset(file);
+    explicit_bzero(file->key, key_size(&file->options));
+    volume_file_retire(file->options.volume, &file->on_disk, file->discarded);
+}
+
+void datafile_mark_discarded(struct datafile *file)
+{
+    file->discarded = true;
+}
+
+void datafile_discard(struct datafile *file)
+{
+    if (file)
+        datafile_mark_discarded(file);
+    datafile_drop(file);
+}
+
+const struct datafile_options *datafile_options(const struct datafile *file)
+{
+    return &file->options;
+}
+
+uint64_t datafile_size(const struct datafile *file)
+{
+    return file->written.size + file->tail.size;
+}
+
+struct datafile_mark datafile_written(const struct datafile *file)
+{
+    return file->written;
+}
+
+uint32_t datafile_table_checksum(const struct datafile *file)
+{
+    return file->table_checksum;
+}
+
+uint64_t datafile_footprint(const struct datafile *file)
+{
+    return file->written.stored + file->tail.size + frame_table_size(file, file->written.size);
+}
+
+size_t datafile_memory(const struct datafile *file)
+{
+    return sizeof *file + file->table.capacity + file->tail.capacity;
+}
