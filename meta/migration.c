@@ -23,7 +23,8 @@ static const struct change {
       {"data_size", .old_name = "log_size"},
       {"data_stored", .old_name = "log_stored"},
       {"origin", .value = "NULL"},
-      {"digest_format", .value = "1"}}},
+      {"digest_format", .value = "1"},
+      {"header_mode", .value = "420" /* 0644 */}}},
     {"block_sizes", {{"datafile", .old_name = "log"}}},
     {"removed_blocks", {{"datafile", .old_name = "log"}}},
 };

@@ -7,13 +7,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "fs/base/owner.h"
+
 struct blob {
     const void *bytes;
     size_t size;
-};
-
-struct owner {
-    int64_t uid, gid, mode, modified;
 };
 
 #define STORE_FIELDS(FIELD)                                                                        \
@@ -80,7 +78,8 @@ struct owner {
     FIELD(OWNER, owner)                                                                            \
     FIELD(TEXT, origin, .added = true) /* what its writer says it was made from, or NULL */        \
     /* The store format whose rule made `digest`. */                                               \
-    FIELD(NUMBER, digest_format, .added = true, .migrated = 1)
+    FIELD(NUMBER, digest_format, .added = true, .migrated = 1)                                     \
+    FIELD(NUMBER, header_mode, .added = true, .migrated = 0644) /* of its .header */
 
 #define NUMBER_MEMBER(name) int64_t name;
 #define TEXT_MEMBER(name) const char *name;

@@ -17,17 +17,26 @@ struct shard {
 };
 
 struct cache {
+    size_t capacity;
     struct shard shards[SHARDS];
 };
 
-struct cache *cache_new(void)
+struct cache *cache_new(size_t capacity)
 {
     struct cache *cache = calloc(1, sizeof *cache);
-    for (int i = 0; cache && i < SHARDS; i++) {
+    if (!cache)
+        return NULL;
+    cache->capacity = capacity;
+    for (int i = 0; i < SHARDS; i++) {
         cache->shards[i].lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
         TAILQ_INIT(&cache->shards[i].by_age);
     }
     return cache;
+}
+
+size_t cache_capacity(const struct cache *cache)
+{
+    return cache->capacity;
 }
 
 /* The source is hashed, since a shuffle's data files may have ids in any stride, such as every
@@ -104,6 +113,28 @@ bool cache_get(struct cache *cache, struct cache_key key, struct buffer *into)
     return entry && !buffer_append(into, entry->bytes, entry->size);
 }
 
+ssize_t cache_get_into(struct cache *cache, struct cache_key key, void *into, size_t room)
+{
+    struct shard *shard = shard_of(cache, key.source);
+    HOLD(&shard->lock);
+    struct cache_entry *entry = use_entry(shard, key);
+    if (!entry || entry->size > room)
+        return -1;
+    memcpy(into, entry->bytes, entry->size);
+    return entry->size;
+}
+
+void cache_put(struct cache *cache, struct cache_key key, const void *bytes, size_t size)
+{
+    struct cache_entry *entry = malloc(sizeof *entry + size);
+    if (!entry)
+        return;
+    *entry = (struct cache_entry){.key = key, .size = size, .unread = size};
+    if (size)
+        memcpy(entry->bytes, bytes, size);
+    cache_add(cache, entry, NULL);
+}
+
 void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entry_list *list)
 {
     struct shard *shard = shard_of(cache, entry->key.source);
@@ -122,7 +153,7 @@ void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entr
     TAILQ_INSERT_TAIL(&shard->by_age, entry, by_age);
     shard->usage.bytes += sizeof *entry + entry->size;
     /* An entry that was used gets a second turn. That keeps list upkeep out of the reads. */
-    while (shard->usage.bytes > CACHE_BYTES / SHARDS) {
+    while (shard->usage.bytes > cache->capacity / SHARDS) {
         struct cache_entry *oldest = TAILQ_FIRST(&shard->by_age);
         if (!oldest->was_used) {
             drop_entry(shard, oldest);

@@ -10,7 +10,7 @@
 #include "fs/base/buffer.h"
 #include "fs/base/containers.h"
 
-enum { CACHE_BYTES = 96 << 20 };
+enum { DEFAULT_CACHE_SIZE = 96 << 20 };
 
 /* Where an entry's bytes come from, and which of that source's entries it is. */
 struct cache_key {
@@ -35,7 +35,9 @@ struct cache_usage {
     uint64_t bytes, hits, misses;
 };
 
-struct cache *cache_new(void);
+/* `capacity` is in bytes. */
+struct cache *cache_new(size_t capacity);
+size_t cache_capacity(const struct cache *cache);
 void cache_free(struct cache *cache);
 
 /* A block is mostly read once, so an entry that has been read through is dropped, and its memory
@@ -47,6 +49,10 @@ bool cache_read(struct cache *cache, struct cache_key key, size_t offset, size_t
                 enum read_kind kind);
 /* Appends all of an entry, if it is here. */
 bool cache_get(struct cache *cache, struct cache_key key, struct buffer *into);
+/* Copies all of an entry, and returns its size; or -1 if it is not here, or is over `room`. */
+ssize_t cache_get_into(struct cache *cache, struct cache_key key, void *into, size_t room);
+/* Keeps a copy of the bytes, if there is memory for it, until newer entries push it out. */
+void cache_put(struct cache *cache, struct cache_key key, const void *bytes, size_t size);
 /* Takes over an entry from malloc, with its key, size and unread set. `list` is its source's, or
  * NULL if the source's entries need never be forgotten. */
 void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entry_list *list);

@@ -3,6 +3,7 @@
 
 #include <openssl/types.h>
 
+#include "fs/base/error.h"
 #include "fs/datafile/format.h"
 
 /* Set the first two fields, and zero the rest. */

@@ -1,6 +1,8 @@
 #include "fs/datafile/codec.h"
 
 #include <lz4.h>
+#include <pthread.h>
+#include <sys/types.h>
 #include <zstd.h>
 
 enum { ZSTD_LEVEL = 1 };

@@ -4,12 +4,14 @@
 
 #include <stdlib.h>
 
-int datafile_context_init(struct datafile_context *context, const struct keys *keys)
+int datafile_context_init(struct datafile_context *context, const struct keys *keys,
+                          size_t cache_size)
 {
     /* Starting from the time keeps new ids above those of files that have been deleted. */
     uint64_t microseconds = clock_now() / 1000;
-    *context = (struct datafile_context){
-        .keys = *keys, .cache = cache_new(), .last_id = MAX(microseconds, keys->last_format_1_id)};
+    *context = (struct datafile_context){.keys = *keys,
+                                         .cache = cache_new(cache_size),
+                                         .last_id = MAX(microseconds, keys->last_format_1_id)};
     return context->cache ? 0 : out_of_memory();
 }
 

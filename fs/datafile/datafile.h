@@ -8,11 +8,9 @@
 #pragma once
 
 #include "fs/datafile/cache.h"
+#include "fs/datafile/format.h"
 #include "fs/datafile/keys.h"
 #include "fs/volume/volume.h"
-
-/* These numbers are stored. */
-enum compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD };
 
 /* What all of a store's data files share, on whatever volume they are. */
 struct datafile_context {
@@ -22,7 +20,8 @@ struct datafile_context {
 };
 
 /* Takes over `keys`. The context can be freed even if this fails, or if it is all zeros. */
-int datafile_context_init(struct datafile_context *context, const struct keys *keys);
+int datafile_context_init(struct datafile_context *context, const struct keys *keys,
+                          size_t cache_size);
 void datafile_context_free(struct datafile_context *context);
 /* Gives an id that the store has never used, provided that those in it have been noted. */
 uint64_t datafile_new_id(struct datafile_context *context);

@@ -23,10 +23,13 @@
 #pragma once
 
 #include <endian.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "fs/datafile/checksum.h"
-#include "fs/datafile/index.h"
+
+/* These numbers are stored. */
+enum compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD };
 
 enum {
     RAW_FRAME_SIZE = 4096,
@@ -99,6 +102,16 @@ static inline struct coded_entry coded_entry_decode(const uint8_t *bytes)
                                 .checksum = load_number(bytes + 12, 4)};
 }
 
+/* A block, as the index has it. In memory it is packed, because a view keeps one for each of its
+ * blocks. */
+struct block {
+    uint64_t partition : 24, size : 40;
+    uint64_t at : 52; /* where its bytes start, or its run list if it has one */
+    uint64_t mode : 9, has_runs : 1;
+    uint64_t ends_line : 1; /* known only in shuffles of text */
+    uint64_t lost : 1;      /* never stored: the index cannot be read, and only the size is known */
+};
+
 /* An index entry is two 64-bit words. From its lowest bit, the first has the partition (24 bits)
  * and the size (40). The second has `at` (52), the mode (9), has_runs, ends_line and a zero. */
 enum { INDEX_ENTRY_SIZE = 16 };
@@ -122,6 +135,14 @@ static inline struct block index_entry_decode(const uint8_t *bytes)
                           .ends_line = second >> 62};
 }
 
+#define IN_HOLE UINT64_MAX
+
+/* One of the ranges that a block is made of. */
+struct block_run {
+    uint64_t end; /* in the block */
+    uint64_t at;  /* in the data file, or IN_HOLE */
+};
+
 /* A run list is a count, and then that many runs. */
 enum { RUN_COUNT_SIZE = 8, RUN_ENTRY_SIZE = 16 };
 
@@ -135,6 +156,11 @@ static inline struct block_run run_entry_decode(const uint8_t *bytes)
 {
     return (struct block_run){.end = load_number(bytes, 8), .at = load_number(bytes + 8, 8)};
 }
+
+/* A checksum that the writer gave for a block. */
+struct given_checksum {
+    uint32_t partition, algorithm, value;
+};
 
 enum { CHECKSUM_ENTRY_SIZE = 12 };
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "fs/datafile/codec.h"
+#include "fs/datafile/datafile.h"
 
 struct datafile {
     struct volume_file on_disk; /* first, since volume_file_retire frees the whole by it */

@@ -174,7 +174,8 @@ void datafile_set_cache_sharers(struct datafile *file, uint32_t count)
  * evicted before the next reducer came. */
 static size_t chunk_size_for(const struct datafile *file, enum read_kind kind)
 {
-    size_t share = CACHE_BYTES / (kind == READ_ONCE ? 2 : 8), size = CHUNK_MAX;
+    size_t share = cache_capacity(file->options.context->cache) / (kind == READ_ONCE ? 2 : 8),
+           size = CHUNK_MAX;
     size_t sharers = atomic_load_explicit(&file->cache_sharers, memory_order_relaxed);
     while (size > CHUNK_MIN && size * sharers > share)
         size /= 2;

@@ -148,7 +148,7 @@ static int open_parts(struct catalog *catalog, const struct catalog_options *opt
     struct volume_options volume = {.parent = catalog->descriptor,
                                     .read_only = catalog->read_only,
                                     .reserve = options->reserve};
-    return datafile_context_init(&catalog->data, &opening.keys)
+    return datafile_context_init(&catalog->data, &opening.keys, DEFAULT_CACHE_SIZE)
                ?: volume_open(&volume, &catalog->volume);
 }
 

@@ -62,13 +62,7 @@ static void keep(struct cache *cache, struct cache_key key, const struct piece *
     for (size_t i = 0; i < count; i++)
         if (pieces[i].block.lost)
             return;
-    size_t size = count * sizeof *pieces;
-    struct cache_entry *entry = malloc(sizeof *entry + size);
-    if (!entry)
-        return;
-    *entry = (struct cache_entry){.key = key, .size = size, .unread = size};
-    memcpy(entry->bytes, pieces, size);
-    cache_add(cache, entry, NULL);
+    cache_put(cache, key, pieces, count * sizeof *pieces);
 }
 
 /* An engine that leaves out the maps whose block is empty names another set for each partition, and

@@ -195,7 +195,7 @@ TEST(a_file_among_many_keeps_a_small_chunk_and_takes_it_along)
         assert_int_equal(datafile_read(file, block * BLOCK, BLOCK, bytes), 0);
     struct cache_usage usage = cache_usage(scratch->catalog->data.cache);
     assert_int_equal(usage.misses, 1);
-    assert_in_range(usage.bytes, BLOCKS * BLOCK, CACHE_BYTES / SHARERS);
+    assert_in_range(usage.bytes, BLOCKS * BLOCK, DEFAULT_CACHE_SIZE / SHARERS);
     datafile_drop(file);
     assert_int_equal(cache_usage(scratch->catalog->data.cache).bytes, 0);
     scratch_free(scratch);
