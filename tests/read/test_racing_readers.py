@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from errno import EAGAIN, ENODATA, ENOENT, ESTALE
 
-from harness import commit, create
+from harness import commit, create, eventually
 from support import configure, ls, noise, put
 
 # The kernel retries a path once when a folder in it dies under the walk, and then says ESTALE.
@@ -30,8 +30,8 @@ def meanwhile(*checks):
             yield
         finally:
             done.set()
-    for thread in threads:
-        thread.result()
+            for thread in threads:
+                thread.result()
 
 
 def read_whole(path):
@@ -41,14 +41,29 @@ def read_whole(path):
     return content
 
 
-def gives(path, contents, *codes):
-    def check():
-        try:
-            assert read_whole(path) in contents, path
-        except OSError as error:
-            assert error.errno in codes, error
+class Reader:
+    """A check that the file gives one of `contents` or one of the errnos. It notes which it got."""
 
-    return check
+    def __init__(self, path, contents, *codes):
+        self.path, self.contents, self.codes = path, contents, codes
+        self.seen = set()
+
+    def __call__(self):
+        try:
+            content = read_whole(self.path)
+        except OSError as error:
+            assert error.errno in self.codes, error
+            self.seen.add("an error")
+        else:
+            assert content in self.contents, self.path
+            self.seen.add(content)
+
+
+def await_outcome(readers, outcome):
+    """Errors alone, or successes alone, would show nothing about a race."""
+    for reader in readers:
+        reader.seen.clear()
+    eventually(lambda: all(outcome in each.seen for each in readers), "every reader to catch up")
 
 
 def test_views_while_a_map_is_released_and_committed_again(mount):
@@ -61,46 +76,59 @@ def test_views_while_a_map_is_released_and_committed_again(mount):
         assert ls(shuffle / ".reduce") in (["0", "1"], ["INCOMPLETE"])
         assert ls(shuffle / ".by-partition/0") in (["0", "1"], ["INCOMPLETE"])
 
-    with meanwhile(
-        gives(shuffle / ".reduce/0", [first + second], ENODATA),
-        gives(shuffle / ".reduce/0", [first + second], ENODATA),
-        gives(shuffle / ".by-partition/0/1", [second], ENODATA),
-        gives(shuffle / "1/0", [second], *GONE),
-        no_listing_is_short,
-    ):
-        for _ in range(60):
+    joined = [Reader(shuffle / ".reduce/0", [first + second], ENODATA) for _ in range(2)]
+    single = [
+        Reader(shuffle / ".by-partition/0/1", [second], ENODATA),
+        Reader(shuffle / "1/0", [second], *GONE),
+    ]
+    with meanwhile(*joined, *single, no_listing_is_short):
+        for turn in range(60):
             create(shuffle / "1/.release")
+            if turn % 10 == 0:
+                await_outcome(joined + single, "an error")
             commit(shuffle, 1, {0: second})
+            if turn % 10 == 5:
+                await_outcome(joined, first + second)
+                await_outcome(single, second)
 
 
 def test_names_that_are_reused_for_other_bytes(mount):
     app = mount.shuffle().parent
     configure(app, durability="process")
     versions = [noise(size, size) for size in (5, 9000, 70_000)]
-    with meanwhile(
-        gives(app / "job/.reduce/0", versions, *GONE, EAGAIN, ENODATA),
-        gives(app / "job/0/0", versions, *GONE),
-        gives(app / ".blocks/b", versions, *GONE),
-    ):
-        for version in versions * 20:
+    readers = [
+        Reader(app / "job/.reduce/0", versions, *GONE, EAGAIN, ENODATA),
+        Reader(app / "job/0/0", versions, *GONE),
+        Reader(app / ".blocks/b", versions, *GONE),
+    ]
+    with meanwhile(*readers):
+        for turn, version in enumerate(versions * 20):
             commit(mount.shuffle("job", maps=1), 0, {0: version})
             put(app, "b", version)
+            if turn % 4 == 0:
+                await_outcome(readers, version)
             create(app / "job/.release")
             (app / ".blocks/b").unlink()
+            if turn % 4 == 2:
+                await_outcome(readers, "an error")
 
 
 def test_status_is_whole_and_never_older_than_the_last_commit(mount):
     shuffle = mount.shuffle(durability="process")
-    acknowledged = 0
+    acknowledged, counts = 0, set()
 
     def check():
         at_least = acknowledged
-        assert json.loads(read_whole(shuffle / ".status"))["committed_maps"] >= at_least
+        count = json.loads(read_whole(shuffle / ".status"))["committed_maps"]
+        assert count >= at_least
+        counts.add(count)
 
     with meanwhile(check, check, check):
         for number in range(100):
             commit(shuffle, number, {number: b"x"})
             acknowledged += 1
+            if acknowledged % 20 == 0:
+                eventually(lambda count=acknowledged: count in counts, "a reader to catch up")
 
 
 def test_every_mapper_may_write_the_same_settings_at_once(mount):
