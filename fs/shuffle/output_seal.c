@@ -133,6 +133,8 @@ static int write_index(struct sealing *sealing)
     const struct owner *owner = run ? &output_file(output, run)->object.owner : &output->row.owner;
     output->row.block_uid = owner->uid;
     output->row.block_gid = owner->gid;
+    const struct file *header = file_named(output->attempt, ".header");
+    output->row.header_mode = header ? mode_of(&output->row, &header->object.owner) : 0;
     int error = 0;
     for (int64_t i = 0; run && i < output->row.blocks && !error; i++) {
         const struct run *end = output_block_end(output, run);

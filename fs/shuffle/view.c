@@ -51,6 +51,15 @@ static int format_line(const struct view *view, const struct piece *piece, struc
     return buffer_append(line, "\n", 1);
 }
 
+static bool may_read_in(struct map *map, mode_t mode, const struct caller *caller)
+{
+    struct owner folder, file = {map->row.block_uid, map->row.block_gid, mode, 0};
+    pthread_mutex_lock(&map->object.catalog->lock);
+    folder = map->object.owner;
+    pthread_mutex_unlock(&map->object.catalog->lock);
+    return caller_may(caller, &folder, X_OK) && caller_may(caller, &file, R_OK);
+}
+
 int view_check_block(struct map *map, const struct block *block, const struct caller *caller)
 {
     if (block->lost && block->size)
@@ -58,13 +67,7 @@ int view_check_block(struct map *map, const struct block *block, const struct ca
                       "the index of map %s in data/" DATA_FILE_NAME " is damaged or cannot be "
                       "read; release the map and run it again",
                       map->object.name, (unsigned long long)map->row.datafile);
-    if (!caller->checked)
-        return 0;
-    struct owner folder, file = {map->row.block_uid, map->row.block_gid, block->mode, 0};
-    pthread_mutex_lock(&map->object.catalog->lock);
-    folder = map->object.owner;
-    pthread_mutex_unlock(&map->object.catalog->lock);
-    if (caller_may(caller, &folder, X_OK) && caller_may(caller, &file, R_OK))
+    if (!caller->checked || may_read_in(map, block->mode, caller))
         return 0;
     return refuse(EACCES, "block %s/%u is not readable by this user; ask its owner",
                   map->object.name, (unsigned)block->partition);
@@ -132,6 +135,29 @@ static int load_header(struct view *view, struct folder *shuffle, char *extensio
     return error;
 }
 
+/* Returns it held, or NULL. */
+static struct map *first_map_with_header(struct folder *shuffle, uint64_t from)
+{
+    HOLD(&shuffle->object.catalog->lock);
+    struct slot *slot = RB_NFIND(slots, &shuffle->slots, &(struct slot){.number = from});
+    while (slot && !(slot->map && slot->map->row.header_digest))
+        slot = RB_NEXT(slots, &shuffle->slots, slot);
+    return slot ? object_hold(slot->map) : NULL;
+}
+
+/* Every map's header is the same, so it is enough that the caller could read one of them. */
+static int check_may_read_header(struct folder *shuffle, const struct caller *caller)
+{
+    for (uint64_t from = 0;;) {
+        AUTO_DROP struct map *map = first_map_with_header(shuffle, from);
+        if (!map)
+            return refuse(EACCES, "no map's .header is readable by this user; ask their owner");
+        if (may_read_in(map, map->row.header_mode, caller))
+            return 0;
+        from = (uint64_t)map->row.number + 1;
+    }
+}
+
 static int check_none_removed(const struct roster *roster, const struct view_request *request)
 {
     for (size_t i = 0; roster->has_removals && i < roster->count; i++) {
@@ -154,6 +180,8 @@ static int plan(struct view *view, struct folder *shuffle, const struct view_req
         return error;
     char extension[sizeof shuffle->extension];
     if ((error = load_header(view, shuffle, extension)))
+        return error;
+    if (caller->checked && view->header.size && (error = check_may_read_header(shuffle, caller)))
         return error;
     if (request->kind == VIEW_JOINED && format_of(extension) == FORMAT_UNJOINABLE)
         return refuse(ENOTSUP, "%s files would be misread if joined; read .by-partition instead",

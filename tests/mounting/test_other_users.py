@@ -143,6 +143,27 @@ def test_the_views_do_not_give_away_private_data(shared):
     denied(BOB, shared, "cat a/s/1/0", "cat a/s/.reduce/0", "cat a/s/.by-partition/0/1")
 
 
+@pytest.mark.parametrize("private", ["1.x", "1.x/.header"])
+def test_the_views_do_not_give_away_a_private_header(shared, private):
+    script = f"cd a/s; echo secret > 1.x/.header; chmod go= {private}; touch 1.x/.commit"
+    allowed(ALICE, shared, script)
+    names = [".reduce/5", ".reduce/0@0", ".by-partition/0/0", ".by-partition/5/1"]
+    for _ in range(2):
+        assert allowed(ALICE, shared, "cd a/s; cat " + " ".join(names)).count("secret") == 4
+        denied(BOB, shared, *(f"cat a/s/{name}" for name in names))
+        assert allowed(BOB, shared, "cat a/s/0/0 a/s/.sizes/0@0") == "zero\n0 0 5\n"
+        shared.restart(kill=True)
+
+
+def test_one_readable_header_is_enough(shared):
+    script = """
+        mkdir a/t; cd a/t; echo maps=2 > .config; mkdir -m 700 0.x; mkdir 1.x
+        for map in 0 1; do echo head > $map.x/.header; touch $map.x/.commit; done
+    """
+    allowed(ALICE, shared, script)
+    assert allowed(BOB, shared, "cat a/t/.reduce/0") == "head\n"
+
+
 def test_a_group_shares_a_shuffle(shared):
     allowed(ALICE, shared, f"chgrp {TEAM} a/s; chmod 770 a/s", [TEAM])
     denied(BOB, shared, "ls a/s")
@@ -177,7 +198,7 @@ def test_each_user_reads_their_own_refusals_and_no_others(shared):
     assert "alices-mistake: EINVAL" in alices and "bobs-mistake: EINVAL" in bobs
 
     def reads(user):
-        return allowed(user, shared, "for i in {1..300}; do echo \"$(< .errors)\"; done")
+        return allowed(user, shared, 'for i in {1..300}; do echo "$(< .errors)"; done')
 
     with ThreadPoolExecutor(3) as pool:
         seen = list(pool.map(reads, [ALICE, BOB, 0]))
