@@ -10,6 +10,7 @@ ENCRYPTED = {"spark.io.encryption.enabled": "true"}
 SPARKS_WRITERS = {"spark.shufflefs.bufferedWriter": "false"}
 SORTING = {"spark.shuffle.sort.bypassMergeThreshold": "2"}
 SPILLING = {"spark.shuffle.spill.numElementsForceSpillThreshold": "700"}
+EXTRA_MEMORY = {"spark.shuffle.detectCorrupt.useExtraMemory": "true"}
 KEEP_SHUFFLES = {"spark.cleaner.referenceTracking": "false"}
 
 

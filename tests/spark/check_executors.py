@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from check_answers import KRYO, codec
+from check_answers import EXTRA_MEMORY, KRYO, codec
 from harness import Mount, eventually, requests
-from spark_faults import damage
+from spark_faults import damage, fetch_failures, garble, logging_events
 from spark_jobs import await_executors, executor_pids, jvm_jobs, sql_answers, stages, total
 from sparklab.home import on_shufflefs
 
@@ -106,6 +106,26 @@ def test_a_lost_block_that_is_fetched_to_disk_is_made_again(session, apart, loss
             damage(mount) if loss == "damage" else max(mount.path.glob("*/*/*/0")).unlink()
         assert jobs.answer(shuffled) == jobs.answer(items)
         assert total(stages(spark), "numFailedTasks") > 0
+
+
+def test_the_executor_that_wrote_an_undecodable_map_is_blamed(session, mount, tmp_path):
+    """Both executors read the map from their one mount, so its writer is not the only reader."""
+    events = tmp_path / "events"
+    settings = on_shufflefs(mount.path) | executors(2) | KRYO | EXTRA_MEMORY
+    with session(settings | logging_events(events)) as spark:
+        await_executors(spark, 2)
+        jobs = jvm_jobs(spark)
+        items = jobs.items(spark._jsc, 8, 10_000)
+        shuffled = jobs.spread(items, 4)
+        jobs.runMaps(shuffled)
+        (shuffle,) = mount.path.glob("*/shuffle-0")
+        victim = max(int(folder.name) for folder in shuffle.iterdir())
+        tracker = spark._jsc.sc().env().mapOutputTracker()
+        writer = tracker.getMapOutputLocation(0, victim).get().executorId()
+        garble(shuffle, victim, b"?" * 100)
+        assert jobs.answer(shuffled) == jobs.answer(items)
+    blamed = fetch_failures(events)
+    assert len(blamed) >= 2 and set(blamed) == {(writer, victim)}
 
 
 def test_a_codec_in_the_jobs_own_jar(session, installed, mount):

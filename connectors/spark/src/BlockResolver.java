@@ -1,8 +1,6 @@
 package org.apache.spark.shuffle.shufflefs;
 
 import java.io.File;
-import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
@@ -16,7 +14,7 @@ import scala.Option;
 
 /** Where Spark asks for a block's bytes: for a task of this executor, or for another host. */
 final class BlockResolver extends IndexShuffleBlockResolver {
-    private static final ThreadLocal<Map<ShuffleBlockId, ManagedBuffer>> OFFERED =
+    private static final ThreadLocal<Map<ShuffleBlockId, LocalRead.Part>> OFFERED =
         ThreadLocal.withInitial(Map::of);
 
     /** Spark resolves all blocks of a request in a row, on one thread, before it sends any. */
@@ -30,10 +28,8 @@ final class BlockResolver extends IndexShuffleBlockResolver {
     }
 
     /** Starts Spark's reader, which resolves its local blocks at once on this thread. */
-    static <T> T offering(List<LocalRead.Part> parts, Supplier<T> reader) {
-        Map<ShuffleBlockId, ManagedBuffer> offered = new HashMap<>();
-        parts.forEach(part -> offered.put(part.id, part));
-        OFFERED.set(offered);
+    static <T> T offering(Map<ShuffleBlockId, LocalRead.Part> parts, Supplier<T> reader) {
+        OFFERED.set(parts);
         try {
             return reader.get();
         } finally {
@@ -43,15 +39,20 @@ final class BlockResolver extends IndexShuffleBlockResolver {
 
     @Override
     public ManagedBuffer getBlockData(BlockId id, Option<String[]> hostLocalFolders) {
+        ShuffleBlockId first = firstBlock(id);
+        boolean isBatch = id instanceof ShuffleBlockBatchId;
+        return resolve(
+            first, isBatch ? ((ShuffleBlockBatchId) id).endReduceId() : first.reduceId() + 1);
+    }
+
+    /** Spark may ask for a batch of a map's blocks, even for a batch of one. */
+    static ShuffleBlockId firstBlock(BlockId id) {
         if (id instanceof ShuffleBlockId) {
-            ShuffleBlockId block = (ShuffleBlockId) id;
-            return resolve(block, block.reduceId() + 1);
+            return (ShuffleBlockId) id;
         }
         if (id instanceof ShuffleBlockBatchId) {
             ShuffleBlockBatchId batch = (ShuffleBlockBatchId) id;
-            return resolve(
-                new ShuffleBlockId(batch.shuffleId(), batch.mapId(), batch.startReduceId()),
-                batch.endReduceId());
+            return new ShuffleBlockId(batch.shuffleId(), batch.mapId(), batch.startReduceId());
         }
         throw new IllegalArgumentException("shufflefs: " + id + " is not a shuffle block");
     }

@@ -2,9 +2,11 @@ package org.apache.spark.shuffle.shufflefs;
 
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.OutputStream;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.Comparator;
@@ -14,14 +16,18 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
+import java.util.function.LongSupplier;
+import java.util.stream.Collectors;
 import org.apache.spark.TaskContext;
 import org.apache.spark.network.buffer.ManagedBuffer;
 import org.apache.spark.shuffle.FetchFailedException;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.storage.BlockId;
 import org.apache.spark.storage.BlockManagerId;
 import org.apache.spark.storage.ShuffleBlockId;
 import org.apache.spark.unsafe.Platform;
 import org.apache.spark.util.TaskCompletionListener;
+import org.xerial.snappy.SnappyError;
 
 /** The part of a reducer's input that is on this mount. */
 final class LocalRead {
@@ -78,6 +84,40 @@ final class LocalRead {
         public Object convertToNetty() {
             throw new UnsupportedOperationException("a local read is never sent");
         }
+
+        /** Has Spark run again the map whose bytes do not decode. It never returns. */
+        RuntimeException failToDecode(Decoder decoder, Throwable cause) {
+            release();
+            return fail(() -> block == null ? findUndecodable(decoder) : block.mapId,
+                new IOException("a map's bytes do not decode: " + cause, cause));
+        }
+
+        /**
+         * A decoder reads ahead, so its place in the view does not tell. The maps are decoded
+         * again alone, and then in pairs, for one whose bad end passes for the end of a stream.
+         */
+        private long findUndecodable(Decoder decoder) {
+            List<Long> mapIds = Arrays.stream(view.mapIds).boxed().collect(Collectors.toList());
+            for (int count = 1; count <= 2; count++) {
+                for (int first = 0; first + count <= mapIds.size(); first++) {
+                    if (!decodes(decoder, cover(mapIds.subList(first, first + count)).get(0))) {
+                        return mapIds.get(first);
+                    }
+                }
+            }
+            return id.mapId();
+        }
+
+        private boolean decodes(Decoder decoder, JoinedView trial) {
+            try (InputStream decoded = decoder.decode(id, stream(trial::read, 0, trial.size()))) {
+                decoded.transferTo(OutputStream.nullOutputStream());
+                return true;
+            } catch (IOException | SnappyError e) {
+                return false;
+            } finally {
+                trial.close();
+            }
+        }
     }
 
     private static final class Origin {
@@ -90,8 +130,12 @@ final class LocalRead {
         }
     }
 
-    private interface Access {
+    interface Access {
         long run() throws IOException;
+    }
+
+    interface Decoder {
+        InputStream decode(BlockId id, InputStream encoded) throws IOException;
     }
 
     private final Application application;
@@ -166,11 +210,8 @@ final class LocalRead {
                 return access.run();
             } catch (IOException e) {
                 e.addSuppressed(first);
-                if (!Thread.currentThread().isInterrupted()) {
-                    // Checked, though no stream declares it.
-                    Platform.throwException(fetchFailure(view, e));
-                }
-                throw new UncheckedIOException(e);
+                application.written(shuffleId).forget();
+                throw fail(() -> findUnreadable().orElse(view.mapIds[0]), e);
             }
         } finally {
             countWait(System.nanoTime() - began);
@@ -186,14 +227,20 @@ final class LocalRead {
         }
     }
 
-    /** Spark reruns the maps of the executor that is named, so it must be the right one. */
-    private FetchFailedException fetchFailure(JoinedView view, IOException cause) {
-        application.written(shuffleId).forget();
-        long mapId = findUnreadable().orElse(view.mapIds[0]);
-        Origin origin = origins.get(mapId);
-        Path shuffle = application.shuffle(shuffleId);
-        return new FetchFailedException(origin.executor, shuffleId, mapId, origin.mapIndex, start,
-            application.mount.explain(shuffle, cause));
+    /**
+     * Throws a failure to fetch the culprit's map, unless the task is being killed. Spark reruns
+     * the maps of the executor that is named, so it must be the one that wrote that map.
+     */
+    private RuntimeException fail(LongSupplier culprit, IOException cause) {
+        if (!Thread.currentThread().isInterrupted()) {
+            long mapId = culprit.getAsLong();
+            Origin origin = origins.get(mapId);
+            var explained = application.mount.explain(application.shuffle(shuffleId), cause);
+            // The exception is checked, though no stream declares it.
+            Platform.throwException(new FetchFailedException(origin.executor, shuffleId, mapId,
+                origin.mapIndex, start, explained));
+        }
+        throw new UncheckedIOException(cause);
     }
 
     /**

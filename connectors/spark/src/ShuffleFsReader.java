@@ -1,6 +1,8 @@
 package org.apache.spark.shuffle.shufflefs;
 
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.shuffle.BaseShuffleHandle;
@@ -49,14 +51,17 @@ final class ShuffleFsReader {
         List<LocalRead.Part> parts =
             application.settings.joins(handle.dependency()) ? local.joined(batched) : local.split();
         var blocks = new ArrayBuffer<Tuple3<BlockId, Object, Object>>();
+        Map<ShuffleBlockId, LocalRead.Part> partsById = new HashMap<>();
         for (LocalRead.Part part : parts) {
+            partsById.put(part.id, part);
             blocks.$plus$eq(new Tuple3<>(part.id, part.size(), part.mapIndex));
         }
         sources.$plus$eq(new Tuple2<>(env.blockManager().blockManagerId(), blocks));
 
         ShuffleReader<K, C> reader = new BlockStoreShuffleReader<>(handle, sources.iterator(), task,
-            metrics, env.serializerManager(), env.blockManager(), env.mapOutputTracker(), batched);
-        return () -> BlockResolver.offering(parts, reader::read);
+            metrics, new LocalDecoding(env, partsById), env.blockManager(), env.mapOutputTracker(),
+            batched);
+        return () -> BlockResolver.offering(partsById, reader::read);
     }
 
     private static void addBlocks(LocalRead local, BlockManagerId executor,
