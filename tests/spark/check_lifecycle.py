@@ -6,9 +6,9 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from check_answers import KRYO, SORTING, SPARKS_WRITERS
+from check_answers import ENCRYPTED, EXTRA_MEMORY, KRYO, SORTING, SPARKS_WRITERS, codec
 from harness import eventually, run, status
-from spark_faults import Gate, damage
+from spark_faults import Gate, damage, fetch_failures, garble, logging_events
 from spark_jobs import jvm_jobs, stages
 from sparklab.home import on_shufflefs
 
@@ -65,7 +65,9 @@ def test_a_running_job_can_be_inspected(session, mount, settings):
         jvm_jobs(spark).runMaps(shuffled)
         (shuffle,) = mount.path.glob(f"{spark.sparkContext.applicationId}.*/shuffle-0")
         assert json.loads(run("status", shuffle, "--json").stdout)["committed_maps"] == 3
-        assert "durability=process" in (shuffle / ".config").read_text()
+        assert {"durability=process", "direct_io=on"} <= set(
+            (shuffle / ".config").read_text().splitlines()
+        )
         assert status(shuffle.parent / ".executors/driver")["committed_maps"] == 3
         assert len(list(shuffle.glob("*/*"))) == 3 * 4
         for block in shuffle.glob("*/*"):
@@ -132,6 +134,45 @@ def test_lost_output_is_made_again(session, mount, loss, settings):
             (shuffle.parent / ".release").touch()
         assert jvm_jobs(spark).answer(shuffled) == answer
         assert any("FetchFailed" in (stage.get("failureReason") or "") for stage in stages(spark))
+
+
+UNDECODABLE = {
+    "joined": (KRYO, 100),
+    "joined-extra-memory": (KRYO | EXTRA_MEMORY, 100),
+    "shorter-than-a-header": (KRYO | EXTRA_MEMORY, 5),
+    "zstd": (KRYO | EXTRA_MEMORY | codec("zstd"), 100),
+    "snappy": (KRYO | codec("snappy"), 100),
+    "split-extra-memory": (EXTRA_MEMORY, 100),
+    "encrypted": (KRYO | ENCRYPTED, 100),
+}
+
+
+@pytest.mark.parametrize("case", UNDECODABLE)
+def test_a_map_that_does_not_decode_is_named_and_made_again(session, mount, tmp_path, case):
+    settings, size = UNDECODABLE[case]
+    events = tmp_path / "events"
+    with session(on_shufflefs(mount.path) | settings | logging_events(events)) as spark:
+        shuffled, answer = small_shuffle(spark, maps=4)
+        jvm_jobs(spark).runMaps(shuffled)
+        (shuffle,) = mount.path.glob("*/shuffle-0")
+        victim = sorted(int(folder.name) for folder in shuffle.iterdir())[2]
+        garble(shuffle, victim, b"?" * size)
+        assert jvm_jobs(spark).answer(shuffled) == answer
+    assert set(fetch_failures(events)) == {("driver", victim)}
+
+
+def test_a_refusal_under_a_path_that_looks_like_ours_is_not_our_reason(session, mount):
+    with session(on_shufflefs(mount.path)) as spark:
+        shuffled, answer = small_shuffle(spark)
+        jvm_jobs(spark).runMaps(shuffled)
+        (shuffle,) = mount.path.glob("*/shuffle-0")
+        garble(shuffle, int(max(shuffle.iterdir()).name), b"?" * 100)
+        with pytest.raises(OSError):
+            (mount.shuffle(shuffle.parent.name, app="other ") / shuffle.name).touch()
+        assert f"/other /{shuffle.parent.name}/shuffle-0: " in mount.errors()
+        assert jvm_jobs(spark).answer(shuffled) == answer
+        reasons = "".join(stage.get("failureReason") or "" for stage in stages(spark))
+        assert "do not decode" in reasons and "/other /" not in reasons
 
 
 @pytest.mark.parametrize("settings", [{}, KRYO], ids=["split", "joined"])

@@ -70,7 +70,7 @@ final class Application {
         }
         mount.check();
         try {
-            Mount.ensureFolder(folder);
+            mount.ensureApplication(folder);
             if (Files.notExists(folder.resolve(".status"))) {
                 Files.deleteIfExists(folder);
                 throw new IOException("the mount has just gone");

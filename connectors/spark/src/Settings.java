@@ -90,7 +90,8 @@ final class Settings {
     }
 
     String applicationConfig() {
-        String config = line("ttl", ttlSeconds + "s")
+        // The connector reads and writes in large pieces, and does not open with O_DIRECT.
+        String config = line("ttl", ttlSeconds + "s") + line("direct_io", "on")
             + line("durability", conf.get(PREFIX + "durability", "process"));
         for (String key : List.of("quota", "compression")) {
             if (conf.contains(PREFIX + key)) {
