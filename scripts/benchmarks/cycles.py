@@ -7,7 +7,18 @@ from dataclasses import replace
 
 from driver.bench import Bench
 from driver.suite import SHUFFLEFS, Case, Sample, Table, Target
-from shuffles.cycle import DATA, FILES, HELD, INDEXED, PEER_METHODS, PLAIN, Cycle, Method, cycles
+from shuffles.cycle import (
+    DATA,
+    FILES,
+    HELD,
+    INDEXED,
+    PEER_METHODS,
+    PLAIN,
+    Cycle,
+    Method,
+    also_cached,
+    cycles,
+)
 from shuffles.places import ShuffleFs
 from shuffles.workload import KIB, MIB, Spread, Workload
 
@@ -159,7 +170,7 @@ def transform_cases() -> list[Case]:
 
 def tables(seed: int) -> list[Table]:
     return [
-        Table("headline", "Whole cycles", headline_cases()),
+        Table("headline", "Whole cycles", list(map(also_cached, headline_cases()))),
         Table("cold", "Cold cycles", cold_cases()),
         Table("clients", "1 to 16 clients", client_cases()),
         Table("shapes", "Skewed and drawn shapes", shape_cases(seed)),

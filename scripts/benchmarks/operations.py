@@ -17,6 +17,7 @@ from shuffles.cycle import (
     Action,
     Cycle,
     Method,
+    also_cached,
     cycles,
 )
 from shuffles.places import Disk, ShuffleFs
@@ -139,7 +140,7 @@ def tool_cases() -> list[Case]:
 
 
 def block_cases() -> list[Case]:
-    ours = Method(ShuffleFs(folder=".blocks"), "put", "get", "remove")
+    ours = Method(ShuffleFs(folder=".blocks"), "put", "get", "remove", direct=True)
     plain = Method(Disk(), "put-and-sync", "get", "remove")
     calls = {SHUFFLEFS: ours, "plain files": plain}
     commands = {
@@ -158,7 +159,8 @@ def block_cases() -> list[Case]:
     cases = []
     for name, what, phase, work, methods in rows:
         title = f"{what}, {work.maps:,} x {size_text(work.mean_block)}"
-        cases.append(with_rate(phase_case(name, title, phase, work, methods), work.maps, "blocks"))
+        case = phase_case(name, title, phase, work, methods)
+        cases.append(with_rate(also_cached(case) if work is large else case, work.maps, "blocks"))
     return cases
 
 

@@ -123,6 +123,7 @@ def case(table: str, shape: Shape, workers: int) -> Case:
         title=f"{shape.maps} x {shape.partitions}, {shape.megabytes:,} MB"
         + ", coalesced" * shape.coalesced,
         prepare=job.prepare,
+        takes_other_build=False,  # the connector and the cluster are this build's
         rounds=5 if shape.partitions <= BYPASS_THRESHOLD else 3,
         sides={side: partial(job.sample, side) for side in [SHUFFLEFS, *wanted]},
         targets=[Target([side], None if workers else ratio) for side, ratio in wanted.items()],

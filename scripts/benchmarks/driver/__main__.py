@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import json
+import os
 import signal
 import sys
 import tempfile
@@ -13,10 +14,11 @@ from pathlib import Path
 
 from driver import text
 from driver.bench import Bench, machine_is_busy, touch_free_memory
+from driver.beside import BESIDE, with_other_build
 from driver.manual import publish
-from driver.process import BenchError
+from driver.process import PROGRAM, BenchError
 from driver.results import CaseResult, summarise
-from driver.suite import Case, Sample, Table
+from driver.suite import SHUFFLEFS, Case, Sample, Table
 
 SUITES = Path(__file__).resolve().parents[1]
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -37,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="name the suites, tables, cases and sides")
     add_names("--only", help="these suites, tables or cases; * matches anything")
     add_names("--sides", help="these sides of each case")
+    add("--beside", type=Path, metavar="PROGRAM", help="compare with another build of shufflefs")
     add("--all", action="store_true", help="the slow tables too")
     add("--rounds", type=count, metavar="N", help="runs of each side (default: the case's own)")
     add("--seed", type=int, default=1, help="draws the sizes, bytes and shapes (default: 1)")
@@ -45,6 +48,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--publish", action="store_true", help="put the results in docs/performance.*")
     options = parser.parse_args()
+    if options.beside:
+        if not (options.beside.is_file() and os.access(options.beside, os.X_OK)):
+            parser.error(f"--beside needs a build of shufflefs, and {options.beside} is no program")
+        if options.publish:
+            parser.error("--publish is for this build alone; leave out --beside")
+        options.beside = options.beside.resolve()
+        options.sides = options.sides or [SHUFFLEFS, *BESIDE]
     if options.publish and options.sides:
         parser.error("--publish needs every side of a case; leave out --sides")
     return options
@@ -66,6 +76,8 @@ def select_cases(
     for pattern in options.only:
         if not any(matches([pattern], suite, t.name, c.name) for suite, t, c in cases):
             sys.exit(f"bench: no suite, table or case is called {pattern}; see --list")
+    if options.beside:
+        cases = [(s, t, with_other_build(c)) for s, t, c in cases]
     if options.sides:
         cases = [(s, t, c) for s, t, c in cases if matches(options.sides, *c.sides)]
         if not cases:
@@ -80,7 +92,9 @@ def run_case(table: Table, case: Case, options: argparse.Namespace) -> CaseResul
     samples: dict[str, list[Sample]] = {name: [] for name in sides}
     with ExitStack() as cleanup:
         folder = tempfile.TemporaryDirectory(prefix="shufflefs-bench-", dir=options.dir)
-        bench = Bench(Path(cleanup.enter_context(folder)).resolve(), options.seed, cleanup)
+        scratch = Path(cleanup.enter_context(folder)).resolve()
+        bench = Bench(PROGRAM, scratch, options.seed, cleanup)
+        other_bench = Bench(options.beside, scratch, options.seed, cleanup)
         if case.prepare:
             case.prepare(bench)
         bench.settle()
@@ -91,8 +105,9 @@ def run_case(table: Table, case: Case, options: argparse.Namespace) -> CaseResul
                 if round_number > 0 and name in case.once and not options.rounds:
                     continue
                 touch_free_memory()
-                sample = case.sides[name](bench)
-                sample.figures |= bench.settle()
+                its_bench = other_bench if name in BESIDE else bench
+                sample = case.sides[name](its_bench)
+                sample.figures |= its_bench.settle()
                 samples[name].append(sample)
             sides = sides[1:] + sides[:1]  # no side always goes first
     return summarise(table, case, options.seed, samples)

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -36,7 +37,8 @@ def touch_free_memory() -> None:
 
 
 class Bench:
-    def __init__(self, scratch: Path, seed: int, cleanup: ExitStack) -> None:
+    def __init__(self, program: Path, scratch: Path, seed: int, cleanup: ExitStack) -> None:
+        self.program = program  # the build of shufflefs to run, as a daemon and as a client
         self.scratch = scratch  # on the disk under test; removed after the case
         self.seed = seed
         self.cleanup = cleanup  # unwound after the case, before the scratch folder goes
@@ -47,7 +49,8 @@ class Bench:
         """A mount that lasts for the case. The same arguments give the same mount."""
         key = f"{name} {options}"
         if key not in self._mounts:
-            self._mounts[key] = Mount(self.scratch / f"shufflefs-{len(self._mounts)}", options)
+            folder = Path(tempfile.mkdtemp(prefix="shufflefs-", dir=self.scratch))
+            self._mounts[key] = Mount(self.program, folder, options)
             self.cleanup.callback(self._mounts[key].unmount)
         self._mounts_in_use.add(self._mounts[key])
         return self._mounts[key]

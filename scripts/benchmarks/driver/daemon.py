@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from driver.process import PROGRAM, run
+from driver.process import run
 
 REQUEST_COUNT = re.compile(
     r'^shufflefs_fuse_request_duration_seconds_count\{operation="(\w+)"\} (\S+)', re.MULTILINE
@@ -16,20 +16,20 @@ QUIET_POLLS = 3
 
 
 class Mount:
-    def __init__(self, folder: Path, options: str) -> None:
+    def __init__(self, program: Path, folder: Path, options: str) -> None:
+        self._program = program
         self.store = folder / "store"
         self.path = folder / "mnt"
         self._options = ["-o", options] if options else []
         self._earlier_peak = 0.0
-        folder.mkdir()
         self._mount()
 
     def _mount(self) -> None:
-        run(PROGRAM, "mount", self.store, self.path, *self._options)
+        run(self._program, "mount", self.store, self.path, *self._options)
         self.pid = int(json.loads((self.path / ".status").read_text())["pid"])
 
     def unmount(self) -> None:
-        run(PROGRAM, "umount", self.path)
+        run(self._program, "umount", self.path)
 
     def remount(self) -> None:
         self._earlier_peak = self.peak_memory_mib()

@@ -5,6 +5,7 @@ from statistics import median
 from typing import TypedDict
 
 from driver.bench import PEAK_MEMORY
+from driver.beside import BESIDE
 from driver.suite import Case, Sample, Table, Target
 
 DAEMON_LIMITS = {PEAK_MEMORY: 256.0}
@@ -76,7 +77,7 @@ def compare(target: Target, sides: Mapping[str, SideResult]) -> Comparison:
 
 def check_limits(case: Case, samples: Mapping[str, Sequence[Sample]]) -> list[Limit]:
     """A limit holds for the worst round, not just for the median."""
-    runs = [sample.figures for rounds in samples.values() for sample in rounds]
+    runs = [sample.figures for name in samples if name not in BESIDE for sample in samples[name]]
     return [
         {"figure": figure, "value": max(values), "at_most": at_most}
         for figure, at_most in {**DAEMON_LIMITS, **case.limits}.items()

@@ -16,7 +16,8 @@ work and so must be quick:
 The driver gives each case a fresh `Bench`, calls `prepare` once, and then calls the sides in turn,
 round after round. A side times its own work, checks the result (raising `BenchError` if it is
 wrong) and removes what it made. Between two sides the driver waits until the mounts have freed
-their space and the disk has nothing left to write.
+their space and the disk has nothing left to write. A side runs shufflefs as `bench.program`, so
+that --beside can give it another build.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ from dataclasses import dataclass, field
 from driver.bench import Bench
 
 SHUFFLEFS = "shufflefs"
+CACHED = "no O_DIRECT"  # shufflefs again, with clients that go through the page cache
 REQUESTS = "requests a block"
 
 
@@ -63,6 +65,7 @@ class Case:
     rounds: int = 3
     once: Sequence[str] = ()  # slow sides, which run one round unless --rounds is given
     limits: Mapping[str, float] = field(default_factory=dict)  # the most that a figure may be
+    takes_other_build: bool = True  # whether --beside can run our sides on another program
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Results as text for the terminal."""
 
+from driver.beside import BESIDE
 from driver.results import CaseResult, Comparison, Limit, is_exceeded, is_missed
 
 
@@ -52,7 +53,7 @@ def describe(result: CaseResult, with_requests: bool) -> str:
 
 
 def scoreboard(results: list[CaseResult]) -> str:
-    """How many targets were met, and the missed ones, worst first."""
+    """How many targets were met, the missed ones, worst first, and the other build's ratios."""
     judged = [
         (each["ratio"] / each["at_least"], result["name"], each)
         for result in results
@@ -60,10 +61,16 @@ def scoreboard(results: list[CaseResult]) -> str:
         if each["at_least"]
     ]
     missed = [row for row in sorted(judged, key=lambda row: row[0]) if is_missed(row[2])]
-    lines = [f"{len(judged) - len(missed)} of {len(judged)} ratios on target"]
+    lines = [f"{len(judged) - len(missed)} of {len(judged)} ratios on target"] if judged else []
     for _, name, each in missed:
         lines.append(f"  {name}: {ratio(each['ratio'])} {each['against']} ({verdict(each)})")
     for result in results:
         exceeded = filter(is_exceeded, result["limits"])
         lines += [f"  {result['name']}: {limit_text(limit)}" for limit in exceeded]
+    for result in results:
+        lines += [
+            f"{result['name']}: {ratio(each['ratio'])} as fast as the other build"
+            for each in result["comparisons"]
+            if each["against"] in BESIDE
+        ]
     return "\n".join(lines)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from driver.bench import Bench
-from driver.suite import REQUESTS, Sample, Side
+from driver.suite import CACHED, REQUESTS, SHUFFLEFS, Case, Sample, Side, Target
 
 from shuffles.places import PEERS, Disk, Place, ShuffleFs, Site
 from shuffles.workload import Workload
@@ -23,9 +23,10 @@ class Method:
     write: str | Action
     read: str | Action
     delete: str | Action
+    direct: bool = False  # with O_DIRECT, which on a disk would need aligned transfers
 
 
-DATA = Method(ShuffleFs(), "write-data", "read-reduce", "release")
+DATA = Method(ShuffleFs(), "write-data", "read-reduce", "release", direct=True)
 FILES = replace(DATA, write="write-files")
 PLAIN = Method(Disk(), "plain-write", "plain-read", "plain-delete")
 INDEXED = Method(Disk(), "indexed-write", "indexed-read", "indexed-delete")
@@ -42,15 +43,16 @@ class Cycle:
 
     def __call__(self, bench: Bench) -> Sample:
         sample = Sample(0)
-        with self.method.place.site(bench, self.work.durable) as site:
+        work = replace(self.work, direct=self.method.direct)
+        with self.method.place.site(bench, work.durable) as site:
             for phase in PHASES:
                 if self.cold and phase == "read":
                     site.make_cold()
                 step = getattr(self.method, phase)
                 if isinstance(step, str):
-                    seconds = self.work.time_step(step, site.folder, bench.seed)
+                    seconds = work.time_step(step, site.folder, bench.seed)
                 else:
-                    seconds = step(bench, site, self.work)
+                    seconds = step(bench, site, work)
                 requests = site.requests()
                 if phase in self.timed:
                     sample.seconds += seconds
@@ -58,7 +60,7 @@ class Cycle:
                     for operation, count in requests.most_common():
                         sample.requests[f"{phase} {operation}"] = count
         if sample.requests:
-            sample.figures[REQUESTS] = sum(sample.requests.values()) / self.work.blocks
+            sample.figures[REQUESTS] = sum(sample.requests.values()) / work.blocks
         return sample
 
 
@@ -66,3 +68,15 @@ def cycles(
     methods: Mapping[str, Method], work: Workload, cold: bool = False, timed: Sequence[str] = PHASES
 ) -> dict[str, Side]:
     return {name: Cycle(method, work, cold, timed) for name, method in methods.items()}
+
+
+def also_cached(case: Case) -> Case:
+    """Adds our side as a program that does not ask for O_DIRECT runs it, beside one baseline."""
+    ours = case.sides[SHUFFLEFS]
+    assert isinstance(ours, Cycle)
+    cached = replace(ours, method=replace(ours.method, direct=False))
+    return replace(
+        case,
+        sides={**case.sides, CACHED: cached},
+        targets=[*case.targets, Target(case.targets[0].against, side=CACHED)],
+    )

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from driver.bench import Bench
-from driver.process import PROGRAM, BenchError, timed
+from driver.process import BenchError, timed
 
 from shuffles.places import Site
 from shuffles.workload import Workload
@@ -66,7 +66,7 @@ def copy_source(bench: Bench, work: Workload, command: Sequence[object]) -> floa
 
 
 def put(bench: Bench, site: Site, work: Workload) -> float:
-    return copy_source(bench, work, [PROGRAM, "put", site.folder.parent, "{}", "source"])
+    return copy_source(bench, work, [bench.program, "put", site.folder.parent, "{}", "source"])
 
 
 def dd(bench: Bench, site: Site, work: Workload) -> float:

@@ -35,6 +35,7 @@ class Workload:
     spread: Spread = Spread.VARIED
     compressible: bool = False
     write_size: int = MIB
+    direct: bool = False  # the clients open large files with O_DIRECT
 
     @property
     def blocks(self) -> int:

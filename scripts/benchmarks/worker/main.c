@@ -132,6 +132,7 @@ int main(int count, char **arguments)
         .compressible = setting(settings, "compressible", false, true),
         .write_size = setting(settings, "write_size", 1, TRANSFER_MAX),
         .durable = setting(settings, "durable", false, true),
+        .direct = setting(settings, "direct", false, true),
     };
     workload_draw(&work);
     allow_all_descriptors();

@@ -52,7 +52,8 @@ static void commit_with_index(const struct workload *work, unsigned map)
 static void write_data(const struct workload *work, unsigned map)
 {
     must(mkdir(NAME(ATTEMPT, map), 0755), "mkdir");
-    int data = open_file(NAME(ATTEMPT "/.data", map), NEW_FILE);
+    int data =
+        open_file(NAME(ATTEMPT "/.data", map), NEW_FILE | direct_flag(work, work->partitions));
     write_output(work, data, map, 0, map_size(work, map));
     close_file(data);
     commit_with_index(work, map);

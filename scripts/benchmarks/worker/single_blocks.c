@@ -8,7 +8,7 @@
 
 static void put_block(const struct workload *work, unsigned map, bool sync)
 {
-    int file = open_file(NAME(".%u", map), NEW_FILE);
+    int file = open_file(NAME(".%u", map), NEW_FILE | direct_flag(work, 1));
     write_block(work, file, map, 0);
     if (sync)
         must(fdatasync(file), "fdatasync");

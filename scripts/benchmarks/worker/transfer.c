@@ -10,6 +10,8 @@
 
 #include "fs/base/io.h"
 
+enum { DIRECT_CALL_MIN = 32 << 10 };
+
 static _Alignas(4096) char incoming[TRANSFER_MAX];
 
 struct name format_name(const char *format, ...)
@@ -47,6 +49,12 @@ void close_file(int file)
     must(close(file), "close");
 }
 
+int direct_flag(const struct workload *work, unsigned blocks)
+{
+    uint64_t call_size = smaller(work->mean_block * blocks, work->write_size);
+    return work->direct && call_size >= DIRECT_CALL_MIN ? O_DIRECT : 0;
+}
+
 void write_whole_file(const char *path, const void *bytes, size_t size)
 {
     int file = open_file(path, O_WRONLY | O_CREAT);
@@ -79,7 +87,7 @@ void write_block_files(const struct workload *work, unsigned map, const char *fo
 {
     must(mkdir(folder, 0755), folder);
     for (unsigned partition = 0; partition < work->partitions; partition++) {
-        int file = open_file(NAME("%s/%u", folder, partition), NEW_FILE);
+        int file = open_file(NAME("%s/%u", folder, partition), NEW_FILE | direct_flag(work, 1));
         write_block(work, file, map, partition);
         close_file(file);
     }
@@ -128,11 +136,12 @@ void prepare_to_read(void)
 
 void compare_file(struct expected expected, const char *path, int flags)
 {
-    int file = open_file(path, flags);
+    unsigned blocks = expected.end_map - expected.map;
+    int file = open_file(path, flags | direct_flag(expected.work, blocks));
     /* Under FUSE's direct_io a read pins its whole buffer, so one block gets no more than it needs.
      * A regular file gives a short read only at its end, which saves a call. */
     size_t size, wanted = sizeof(incoming);
-    if (expected.end_map - expected.map == 1)
+    if (blocks == 1)
         wanted = smaller(wanted, block_size(expected.work, expected.map, expected.partition) + 1);
     do {
         size = must(read(file, incoming, wanted), path);

@@ -21,6 +21,9 @@ long must(long result, const char *what);
 void *allocate(size_t size);
 int open_file(const char *path, int flags);
 void close_file(int file);
+/* O_DIRECT or 0, for a file of that many blocks. A client goes round the page cache only where its
+ * calls are large, since the cache is what gathers small ones. */
+int direct_flag(const struct workload *work, unsigned blocks);
 void write_whole_file(const char *path, const void *bytes, size_t size);
 /* Makes the names in the current folder durable. */
 void sync_folder(void);

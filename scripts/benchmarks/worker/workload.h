@@ -23,6 +23,7 @@ struct workload {
     bool compressible;
     size_t write_size;
     bool durable;
+    bool direct; /* Large files are opened with O_DIRECT. */
 
     char *pool;
     uint64_t *starts; /* [partition][map], with a last row for the maps' ends */
