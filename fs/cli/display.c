@@ -60,7 +60,7 @@ void display_progress_bar(struct buffer *into, uint64_t part, uint64_t whole, un
     buffer_printf(into, "] %3u%%", display_filled(part, whole, 100));
 }
 
-static size_t measure(const char *line, size_t columns, size_t *width)
+static size_t measure_line(const char *line, size_t columns, size_t *width)
 {
     const char *at = line;
     wchar_t character;
@@ -76,14 +76,14 @@ static size_t measure(const char *line, size_t columns, size_t *width)
 size_t display_width(const char *line)
 {
     size_t width;
-    measure(line, SIZE_MAX, &width);
+    measure_line(line, SIZE_MAX, &width);
     return width;
 }
 
 size_t display_fitting(const char *line, size_t columns)
 {
     size_t width;
-    return measure(line, columns, &width);
+    return measure_line(line, columns, &width);
 }
 
 struct terminal_size display_terminal_size(int descriptor)

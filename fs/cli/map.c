@@ -29,17 +29,40 @@ static int read_settings(struct map_run *run)
     return 0;
 }
 
+struct variable {
+    char text[64];
+};
+
+static struct variable map_variable(const struct map_run *run)
+{
+    struct variable variable;
+    snprintf(variable.text, sizeof variable.text, "SHUFFLEFS_MAP=%" PRIu64, run->options.map);
+    return variable;
+}
+
+static void add_inputs_to_origin(struct map_run *run)
+{
+    struct map_options *options = &run->options;
+    for (int i = 0; i < options->file_count; i++)
+        origin_add_input(&options->origin, options->files[i]);
+    if (!options->command)
+        return;
+    struct variable map = map_variable(run);
+    origin_add_command(&options->origin, options->command, (const char *[]){map.text, NULL});
+    origin_add_redirection(&options->origin);
+}
+
 static int start_command(const struct map_run *run, struct child *child)
 {
-    char attempt[2 * PATH_MAX], map[64], partitions[64];
+    char attempt[2 * PATH_MAX], partitions[64];
+    struct variable map = map_variable(run);
     snprintf(attempt, sizeof attempt, "SHUFFLEFS_ATTEMPT=%s/%s", run->shuffle.path,
              run->attempt.name);
-    snprintf(map, sizeof map, "SHUFFLEFS_MAP=%" PRIu64, run->options.map);
     /* A precision of 0 prints the number 0 as nothing. */
     snprintf(partitions, sizeof partitions, "SHUFFLEFS_PARTITIONS=%.0" PRIu64, run->partitions);
     const struct child_options options = {
         .words = run->options.command,
-        .variables = (const char *[]){attempt, map, partitions, NULL},
+        .variables = (const char *[]){attempt, map.text, partitions, NULL},
         .output = run->options.records.key ? CHILD_PIPE : CHILD_INHERIT};
     return child_start(child, run->supervisor, &options);
 }
@@ -89,6 +112,7 @@ static int fill_and_commit(struct map_run *run)
     if (read_settings(run) < 0)
         return EXIT_FAILURE;
     int status = run->options.command ? fill_from_command(run) : map_write_records(run) < 0;
+    origin_note_outputs(&run->options.origin);
     /* A command that catches the signal and exits with 0 has still not finished. */
     int stop_signal = supervisor_stop_signal(run->supervisor);
     if (stop_signal) {
@@ -99,7 +123,36 @@ static int fill_and_commit(struct map_run *run)
         return status;
     if (!run->produced && !run->options.allow_empty)
         return explain_emptiness(run);
-    return client_attempt_commit(&run->attempt) < 0;
+    AUTO_BUFFER origin = {0};
+    return origin_format(&run->options.origin, &origin) < 0 ||
+           target_configure(&run->shuffle, run->attempt.name, "origin=%s\n", origin.data) < 0 ||
+           client_attempt_commit(&run->attempt) < 0;
+}
+
+/* Refuses a committed map that cannot stand for the one that this command would make. */
+static int check_committed(const struct map_options *options, const json_t *descriptor)
+{
+    const char *recorded = client_text(descriptor, "origin");
+    /* Whoever races `map` with a program of their own has said that the two are alike. */
+    if ((*recorded || options->resume) && origin_compare(&options->origin, recorded) < 0)
+        return -ESTALE;
+    if (options->resume && options->origin.has_pipe)
+        return refuse(ESTALE, "its input is a pipe, which cannot be compared");
+    json_int_t removed = json_integer_value(json_object_get(descriptor, "removed_blocks"));
+    return removed ? refuse(ESTALE, "%lld of its blocks %s been removed", removed,
+                            removed == 1 ? "has" : "have")
+                   : 0;
+}
+
+static int accept_committed(const struct map_options *options, const json_t *descriptor,
+                            const char *how)
+{
+    if (!check_committed(options, descriptor))
+        return EXIT_SUCCESS;
+    return report(EXIT_ALREADY_THERE,
+                  "map %" PRIu64 " of %s %s, but %s; create .release in the map to run it again, "
+                  "or in the shuffle if that has been complete and the map's bytes will differ",
+                  options->map, options->shuffle, how, error_text());
 }
 
 static int run_attempt(struct map_run *run)
@@ -115,7 +168,7 @@ static int run_attempt(struct map_run *run)
     json_auto_t *descriptor = NULL;
     target_describe_map(&run->shuffle, run->options.map, &descriptor);
     if (descriptor_is_committed(descriptor))
-        return EXIT_SUCCESS;
+        return accept_committed(&run->options, descriptor, "was won by another attempt");
     return report(status, "map %" PRIu64 " %s: %s", run->options.map,
                   is_aborted ? "aborted" : "failed", buffer_text(&why));
 }
@@ -128,8 +181,9 @@ static int run_map(struct map_run *run)
         target_open_as(&run->shuffle, options->shuffle, TARGET_SHUFFLE) < 0 ||
         target_describe_map(&run->shuffle, options->map, &descriptor) < 0)
         return report(EXIT_FAILURE, "%s", error_text());
+    add_inputs_to_origin(run);
     if (descriptor_is_committed(descriptor) && options->resume)
-        return EXIT_SUCCESS;
+        return accept_committed(options, descriptor, "is already committed");
     if (descriptor_is_committed(descriptor))
         return report(EXIT_ALREADY_THERE,
                       "map %" PRIu64
@@ -149,6 +203,7 @@ int command_map(int argc, char **argv)
     int status;
     if (map_options_parse(argc, argv, &run.options, &status))
         status = run_map(&run);
+    origin_free(&run.options.origin);
     target_close(&run.shuffle);
     return supervisor_end(run.supervisor, status);
 }

@@ -7,6 +7,7 @@
 #include "fs/base/text.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/report.h"
+#include "fs/client/input.h"
 
 static const char help[] =
     "usage: shufflefs map SHUFFLE_DIR MAP [OPTION...] -- CMD...\n"
@@ -18,9 +19,9 @@ static const char help[] =
     "record of the FILEs (- is standard input) or of CMD's output goes to partition\n"
     "XXH3-64(key) mod the shuffle's `partitions`.\n"
     "\n"
-    "  --resume          succeed at once if MAP is committed. This compares no inputs: write a\n"
-    "                    key such as job.input=HASH to the shuffle's .config before each run,\n"
-    "                    and changed input gives EBUSY there\n"
+    "  --resume          succeed at once if the same options, CMD and input files (by name, size\n"
+    "                    and modification time) made MAP, and it has all its blocks\n"
+    "  --trust-pipe      read a FILE that is a pipe, though its writer may have failed\n"
     "  --allow-empty     commit even if CMD or the input gave nothing\n"
     "  --key K           a field's number from 1, or its name in the header or JSON object\n"
     "  --format FORMAT   tsv, csv or jsonl; by default the FILEs' extension, or else tsv\n"
@@ -31,8 +32,8 @@ static const char help[] =
     "  --lenient         allow uneven records, and input that looks like another format\n"
     "  --help            show this text\n"
     "\n"
-    "Exit status: 0 if the map ends up committed, by this or a racing attempt; 3 if it was\n"
-    "committed before the start; CMD's own if CMD fails; 2 for wrong usage; 1 otherwise.\n";
+    "Exit status: 0 if the map ends up committed, by this attempt or a racing one like it; 3 if\n"
+    "it is committed and may not be skipped; CMD's own if CMD fails; 2 for wrong usage; else 1.\n";
 
 /* What only makes sense with --key, before it is checked against the rest. */
 struct given {
@@ -143,17 +144,12 @@ static int settle(struct map_options *options, const struct given *given, char *
 bool map_options_parse(int argc, char **argv, struct map_options *options, int *status)
 {
     static const struct option known[] = {
-        {"resume", no_argument, NULL, 'r'},
-        {"allow-empty", no_argument, NULL, 'e'},
-        {"key", required_argument, NULL, 'k'},
-        {"format", required_argument, NULL, 'f'},
-        {"delimiter", required_argument, NULL, 'd'},
-        {"header", no_argument, NULL, 'H'},
-        {"no-header", no_argument, NULL, 'N'},
-        {"skip", required_argument, NULL, 's'},
-        {"lenient", no_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"resume", no_argument, NULL, 'r'},       {"allow-empty", no_argument, NULL, 'e'},
+        {"trust-pipe", no_argument, NULL, 'p'},   {"key", required_argument, NULL, 'k'},
+        {"format", required_argument, NULL, 'f'}, {"delimiter", required_argument, NULL, 'd'},
+        {"header", no_argument, NULL, 'H'},       {"no-header", no_argument, NULL, 'N'},
+        {"skip", required_argument, NULL, 's'},   {"lenient", no_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     *options = (struct map_options){0};
     int own = 1;
@@ -172,13 +168,19 @@ bool map_options_parse(int argc, char **argv, struct map_options *options, int *
             options->resume = true;
         } else if (option == 'e') {
             options->allow_empty = true;
+        } else if (option == 'p') {
+            options->trust_pipe = true;
         } else {
+            origin_add_option(&options->origin, known[index].name);
+            origin_add_option(&options->origin, known[index].has_arg ? optarg : "");
             given.record_option = known[index].name;
             result = take_record_option(option, &options->records, &given);
         }
     }
     if (!result)
         result = settle(options, &given, argv + optind, own - optind);
+    for (int i = 0; i < options->file_count && !result && !options->trust_pipe; i++)
+        result = input_refuse_pipe(options->files[i], "-- CMD");
     if (result < 0)
         *status = report(EXIT_USAGE, "%s; see shufflefs map --help", error_text());
     return !result;

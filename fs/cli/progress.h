@@ -8,7 +8,7 @@ enum { PROGRESS_PERIOD_MS = 100 };
 
 struct progress {
     bool on_terminal, shown;
-    uint64_t map, bytes, total_bytes; /* the total is 0 when unknown */
+    uint64_t map, bytes, total_bytes; /* The total is 0 when it is unknown. */
     uint64_t started_ms, drawn_ms;
 };
 

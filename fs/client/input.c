@@ -28,6 +28,16 @@ bool input_is_pipe(const char *path)
            (S_ISFIFO(attributes.st_mode) || S_ISSOCK(attributes.st_mode));
 }
 
+int input_refuse_pipe(const char *path, const char *safe_option)
+{
+    if (!input_is_pipe(path))
+        return 0;
+    return refuse(ESPIPE,
+                  "%s is a pipe, which would end in the same way if its writer failed halfway; "
+                  "give the writer as %s, so that its status is checked, or give --trust-pipe",
+                  input_name(path), safe_option);
+}
+
 int input_open(const char *path)
 {
     int input = is_standard_input(path) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)

@@ -11,5 +11,7 @@ int input_stat(const char *path, struct stat *attributes);
 /* Whether it is a pipe, a FIFO or a socket. These cannot tell their reader that the writer failed,
  * so their end may not be the end of the data. */
 bool input_is_pipe(const char *path);
+/* Refuses a pipe, and names `safe_option` and --trust-pipe as the remedies. */
+int input_refuse_pipe(const char *path, const char *safe_option);
 /* Returns a new descriptor, without waiting for a FIFO's writer. Read it with supervisor_read. */
 int input_open(const char *path);

@@ -49,7 +49,7 @@ static void consider_mountpoint(const struct mntent *mount, void *context)
 
 bool mount_table_find(const char *path, struct mount_entry *entry)
 {
-    struct search search = {path, entry, false};
+    struct search search = {.path = path, .entry = entry};
     entry->path_size = 0;
     each_mount(consider_mountpoint, &search);
     return search.found;
@@ -68,7 +68,7 @@ static void consider_store(const struct mntent *mount, void *context)
 
 bool mount_table_has_store(const char *store)
 {
-    struct search search = {store, NULL, false};
+    struct search search = {.path = store};
     each_mount(consider_store, &search);
     return search.found;
 }
@@ -105,8 +105,9 @@ static int spawn_fusermount(const char *mountpoint, bool lazily, int errors, pid
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
         return error;
-    error = posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO)
-                ?: posix_spawnp(child, arguments[0], &actions, NULL, arguments, environ);
+    error = posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+    if (!error)
+        error = posix_spawnp(child, arguments[0], &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }

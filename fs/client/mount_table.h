@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 struct mount_entry {
-    size_t path_size; /* how much of the path that was asked about is the mount point */
+    size_t path_size; /* This many bytes of the path that was asked about are the mount point. */
     char store[PATH_MAX];
 };
 
@@ -19,10 +19,10 @@ bool mount_table_find(const char *path, struct mount_entry *entry);
 bool mount_table_is_mountpoint(const char *path, struct mount_entry *entry);
 bool mount_table_has_store(const char *store);
 
-/* As realpath, but it also works for a mount point whose daemon is dead. */
+/* Works as realpath, and also for a mount point whose daemon is dead. */
 int mount_resolve(const char *path, char resolved[PATH_MAX]);
 /* Whether an errno is one that a mount gives once its daemon is dead. */
 bool mount_error_means_dead(int code);
 bool mount_is_dead(const char *mountpoint);
-/* With `lazily`, even if it is in use. */
+/* Unmounts. With `lazily`, it does so even if the mount is in use. */
 int mount_remove(const char *mountpoint, bool lazily);

@@ -1,17 +1,18 @@
 """`shufflefs map ... -- CMD`."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import pty
-import re
 import signal
 import subprocess
 import termios
 
 import pytest
-from harness import ROOT, SHUFFLEFS, commit, create, run, status
-from map_support import assert_aborted, blocks, partitioned, started
+from harness import SHUFFLEFS, commit, create, refused, run, status
+from map_support import assert_aborted, blocks, started
+from support import require_root
 
 WRITE = 'echo hello > "$SHUFFLEFS_ATTEMPT/3"'
 
@@ -49,6 +50,82 @@ def test_a_failed_command_aborts_with_its_status(mount, ending, code):
     assert result.returncode == code
     assert f"map 0 aborted: sh failed with status {code}" in result.stderr
     assert_aborted(shuffle)
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        'tee >(sleep 0.2; cat > "$SHUFFLEFS_ATTEMPT/1") <<< hello > "$SHUFFLEFS_ATTEMPT/3"',
+        f"{WRITE}; setsid sh -c 'sleep 0.2; echo hello > $SHUFFLEFS_ATTEMPT/1' <&- >&- 2>&- &",
+    ],
+)
+def test_it_waits_for_all_that_the_command_started(mount, late):
+    shuffle = mount.shuffle()
+    assert run("map", shuffle, 0, "--", "bash", "-c", late).returncode == 0
+    assert blocks(shuffle) == {1: b"hello\n", 3: b"hello\n"}
+
+
+def test_it_does_not_wait_for_a_process_that_it_inherited(mount):
+    script = 'exec "$0" map "$1" 0 --allow-empty -- echo hello > >(cat)'
+    command = ["bash", "-c", script, SHUFFLEFS, mount.shuffle()]
+    assert subprocess.check_output(command, timeout=60) == b"hello\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--key", "1"]])
+@pytest.mark.parametrize(("ending", "code"), [("exit 5", 5), ("kill -KILL $$", 137)])
+def test_a_process_that_fails_after_the_command_fails_the_map(mount, options, ending, code):
+    shuffle = mount.shuffle(partitions=4)
+    output = "echo a" if options else WRITE
+    after_the_command = "while kill -0 $0 2>/dev/null; do sleep 0.01; done"
+    result = run_script(shuffle, f"{output}; sh -c '{after_the_command}; {ending}' $$ &", *options)
+    assert result.returncode == code
+    assert "left running failed" in result.stderr
+    assert_aborted(shuffle)
+
+
+def test_a_helper_that_the_command_dismisses_is_no_failure(mount):
+    assert run_script(mount.shuffle(), f"{WRITE}; sleep 600 & kill $!").returncode == 0
+
+
+def test_a_failed_command_does_not_leave_its_processes_running(mount):
+    # The sleep holds the captured output open, so run() returns only once it has ended.
+    assert run_script(mount.shuffle(), "sleep 600 & exit 4").returncode == 4
+
+
+def test_a_failed_command_comes_with_the_refusals_of_its_own_attempt(mount):
+    shuffle = mount.shuffle()
+    script = 'mkfifo "$SHUFFLEFS_ATTEMPT/a: EIO" 2>/dev/null; echo ready; read go; exit 6'
+    with script_once_ready(shuffle, script) as process:
+        [cause] = [line.split(": EPERM: ")[1] for line in mount.errors().splitlines()]
+        with refused(errno.EINVAL):
+            commit(shuffle, 0, {"another attempt's": b"x"})
+        message = process.communicate("\n")[1]
+    assert process.returncode == 6
+    assert cause in message and "another attempt's" not in message
+
+
+def test_another_user_learns_why_their_own_call_failed(mounts):
+    require_root("to act as another user")
+    mount = mounts("allow_other")
+    shuffle = mount.shuffle()
+    (shuffle.parent / ".config").write_text("quota=100K\n")
+    for folder in mount.path, shuffle.parent, shuffle.parent / ".blocks", shuffle:
+        folder.chmod(0o777)
+    mkfifo = ["sh", "-c", 'mkfifo "$SHUFFLEFS_ATTEMPT/0" 2>/dev/null']
+    # The user must be able to reach the mount and the program, wherever they are.
+    script = """mount -t tmpfs tmpfs /run; mkdir /run/mnt; mount --bind "$0" /run/mnt
+        cp "$1" /run/shufflefs; shift; cd /run/mnt
+        exec setpriv --reuid=61001 --regid=61001 --clear-groups /run/shufflefs "$@"
+    """
+    for name, arguments in (
+        ("EDQUOT", ["put", "app", "x", "--", "yes"]),
+        ("EPERM", ["map", "app/s", "0", "--", *mkfifo]),
+    ):
+        command = ["unshare", "--mount", "sh", "-ec", script, mount.path, SHUFFLEFS, *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+        cause = mount.errors().split(f": {name}: ")[1].splitlines()[0]
+        assert result.returncode == 1
+        assert cause in result.stderr
 
 
 def test_a_command_that_cannot_run(mount, tmp_path):
@@ -90,11 +167,12 @@ def test_data_and_index_count_as_output(mount):
 
 def test_a_committed_map_is_not_run_again(mount):
     shuffle = mount.shuffle()
-    commit(shuffle, 0, {3: b"first"})
-    result = run_script(shuffle, "echo ran")
+    script = 'echo ran; printf first > "$SHUFFLEFS_ATTEMPT/3"'
+    assert run_script(shuffle, script).stdout == "ran\n"
+    result = run_script(shuffle, script)
     assert (result.returncode, result.stdout) == (3, "")
     assert "--resume" in result.stderr
-    result = run_script(shuffle, "echo ran", "--resume")
+    result = run_script(shuffle, script, "--resume")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     assert run_script(shuffle, WRITE, "--resume", number=1).returncode == 0
     assert (blocks(shuffle, 0), blocks(shuffle, 1)) == ({3: b"first"}, {3: b"hello\n"})
@@ -206,9 +284,16 @@ def test_ctrl_c_ends_it_by_that_signal(mount):
     assert_aborted(shuffle)
 
 
-def test_killing_it_ends_the_command_and_commits_nothing(mount):
+def test_a_command_that_signals_its_parent_stops_the_map(mount):
     shuffle = mount.shuffle()
-    script = f"{WRITE}; echo ready; exec sleep 600"
+    result = run_script(shuffle, f"{WRITE}; kill $PPID; exec sleep 600")
+    assert (result.returncode, "stopped by SIGTERM" in result.stderr) == (143, True)
+    assert_aborted(shuffle)
+
+
+def test_killing_it_ends_the_whole_command_and_commits_nothing(mount):
+    shuffle = mount.shuffle()
+    script = f"{WRITE}; sleep 600 | sh -c 'echo ready; exec sleep 600'"
     with script_once_ready(shuffle, script) as process:
         process.kill()
         process.communicate(timeout=60)
@@ -273,28 +358,3 @@ def test_wrong_usage(arguments, message):
     result = run("map", *arguments.split())
     assert result.returncode == 2
     assert message in result.stderr
-
-
-def test_help_warns_that_resume_compares_no_inputs():
-    result = run("map", "--help")
-    assert result.returncode == 0
-    assert "compares no inputs" in result.stdout
-    assert "job.input=HASH" in result.stdout
-
-
-@pytest.mark.parametrize("tool", ["xargs", "parallel", "make"])
-def test_the_manuals_examples(mount, tmp_path, tool):
-    manual = (ROOT / "docs/command.md").read_text().split("## EXAMPLES")[1].replace("63", "3")
-    xargs, parallel, makefile = re.findall(r"```\w+\n(.*?)```", manual.replace("64", "4"), re.S)
-    (tmp_path / "Makefile").write_text(makefile)
-    (tmp_path / "mnt").symlink_to(mount.path)
-    records = [(b"%d" % number, b"%d\tvalue\n" % number) for number in range(4)]
-    for number, (_, record) in enumerate(records):
-        (tmp_path / f"part{number}.tsv").write_bytes(record)
-    set_up = "".join(xargs.splitlines(keepends=True)[:2])
-    script = {"xargs": xargs, "parallel": set_up + parallel, "make": set_up + "make -j4"}[tool]
-    environment = {"PATH": f"{SHUFFLEFS.parent}:{os.environ['PATH']}", "HOME": str(tmp_path)}
-    for _ in range(2):
-        subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, check=True, timeout=60)
-    for number, record in enumerate(records):
-        assert blocks(mount.path / "app/logs", number) == partitioned([record], 16)

@@ -4,6 +4,7 @@ import re
 import socket
 import syslog
 
+from harness import ROOT
 from throwaway import INSTALL_PROGRAM_UNDER_TEST, SHUFFLED, on_a_throwaway_machine
 
 AS_NOBODY = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
@@ -112,6 +113,59 @@ def test_a_user_is_told_why_fuse_is_out_of_reach():
     """)
     assert "/dev/fuse" in "".join(printed)
     assert printed[-1] == "refused"
+
+
+def test_the_mount_is_made_in_the_callers_process_group():
+    """An automounter lets only its own group at the mount point, and makes others wait."""
+    caller, mounter, daemon = with_shufflefs(f"""
+        mv /usr/bin/fusermount3 /usr/bin/fusermount3.real
+        printf '%s\\n' '#!/bin/sh' 'ps -o pgid= $$ >/run/scratch/group' 'exec $0.real "$@"' \\
+            >/usr/bin/fusermount3
+        chmod +x /usr/bin/fusermount3
+        {AS_NOBODY} setsid --wait bash -ec '
+            ps -o pgid= $$
+            shufflefs mount store mnt
+            cat group
+            ps -o pgid= $(jq .pid mnt/.status)
+            shufflefs umount mnt >&2'
+    """)
+    assert caller == mounter != daemon
+
+
+def test_a_refusal_by_fusermount_names_apparmor_where_that_confines_it():
+    printed = with_shufflefs(f"""
+        printf '#!/bin/sh\\necho mount failed: Permission denied >&2; exit 1' >/usr/bin/fusermount3
+        rm -f /etc/apparmor.d/fusermount3
+        {AS_NOBODY} shufflefs mount store mnt 2>&1 || echo refused
+        install -D /dev/null /etc/apparmor.d/fusermount3
+        {AS_NOBODY} shufflefs mount store mnt 2>&1 || echo refused
+    """)
+    unconfined, confined, _ = "\n".join(printed).split("\nrefused")
+    assert "AppArmor" not in unconfined
+    assert "AppArmor" in confined and "/etc/apparmor.d/local/fusermount3" in confined
+
+
+def test_the_units_own_folders_work_for_its_user_under_mnt():
+    unit = (ROOT / "packaging" / "shufflefs@.service").read_text().replace("%i", "nobody")
+    settings = " ".join(re.findall("^Environment=(.*)", unit, re.MULTILINE))
+    [prepare] = re.findall(r"^ExecStartPre=-\+(.*)", unit, re.MULTILINE)
+    printed = with_shufflefs(f"""
+        mount -t tmpfs -o mode=755 tmpfs /mnt
+        install -d -o nobody /var/lib/shufflefs/nobody
+        export {settings}
+        {prepare}
+        {AS_NOBODY} bash -ec 'shufflefs mount $STORE $MOUNTPOINT; a_shuffle /mnt/shufflefs/nobody'
+    """)
+    assert printed == SHUFFLED
+
+
+def test_a_disk_with_no_inodes_left_is_named_as_the_cause():
+    printed = with_shufflefs("""
+        mkdir disk
+        mount -t tmpfs -o nr_inodes=1 tmpfs disk
+        shufflefs mount disk/a/store mnt 2>&1 || true
+    """)
+    assert "No space left" in printed[0]
 
 
 def test_a_daemon_in_the_background_logs_to_syslog(tmp_path):

@@ -49,6 +49,36 @@ def test_fuses_own_options_are_passed_on(mounts):
     assert flags & os.ST_NOEXEC and flags & os.ST_NOATIME
 
 
+def test_the_generic_options_of_mount_pass(mounts):
+    options = """strictatime nostrictatime relatime norelatime atime diratime nodiratime lazytime
+        nolazytime nosymfollow symfollow iversion noiversion nomand silent loud dirsync async"""
+    assert mounts(*options.split()).serves()
+
+
+@pytest.mark.parametrize("name", ["app", ".config"])
+def test_a_mount_point_that_is_not_empty(mounts, name):
+    mount = mounts(start=False)
+    mount.path.mkdir()
+    (mount.path / name).write_bytes(b"written too early")
+    assert_refuses(mount, "not empty", name)
+    assert (mount.path / name).read_bytes() == b"written too early"
+    assert not mount.store.exists()
+
+
+def test_files_under_a_dead_mount_are_not_hidden_again(mount):
+    mount.stop()
+    covered = os.open(mount.path, os.O_PATH)
+    mount.start().kill()
+    os.mkdir("early", dir_fd=covered)
+    os.close(covered)
+    assert_refuses(mount, "not empty", "early")
+
+
+def test_a_folder_that_cannot_be_made_gives_the_true_cause(mounts, tmp_path):
+    (tmp_path / "file").touch()
+    assert_refuses(mounts(start=False, store=tmp_path / "file/a/b"), "file/a: Not a directory")
+
+
 @pytest.mark.parametrize("way", ["fusermount3", signal.SIGTERM, signal.SIGINT])
 def test_other_ways_to_stop(mount, way):
     commit(mount.shuffle(), 0, {0: b"x"})

@@ -163,13 +163,13 @@ def test_a_mistake_before_the_start_leaves_the_settings_open(mount, tmp_path):
     (shuffle / ".config").write_text("partitions=2\n")
     assert "absent: No such file" in run("map", shuffle, 0, "--key", 1, tmp_path / "absent").stderr
     (shuffle / ".config").write_text("partitions=1\n")
-    assert run("map", shuffle, 0, "--key", 1, "-", input="a\n").returncode == 0
+    assert run("map", shuffle, 0, "--key", 1, "--trust-pipe", "-", input="a\n").returncode == 0
     assert blocks(shuffle) == {0: b"a\n"}
 
 
 def test_an_empty_pipe_is_suspect_and_an_empty_file_is_not(mount, map_file):
     shuffle = mount.shuffle(partitions=2)
-    for source in (["--", "true"], ["-"]):
+    for source in (["--", "true"], ["--trust-pipe", "-"]):
         result = run("map", shuffle, 0, "--key", 1, *source, input="\n")
         assert result.returncode == 1
         assert "--allow-empty" in result.stderr
@@ -194,7 +194,7 @@ def test_the_first_cause_of_failure_is_the_one_reported(mount):
 
 def test_a_signal_stops_it_while_it_waits_for_input(mount):
     shuffle = mount.shuffle(partitions=2)
-    with started("map", shuffle, 0, "--key", 1, "-") as process:
+    with started("map", shuffle, 0, "--key", 1, "--trust-pipe", "-") as process:
         process.stdin.write("a\n" * 100_000)
         process.stdin.flush()
         process.send_signal(signal.SIGTERM)
@@ -261,7 +261,7 @@ def test_a_quote_that_never_closes_is_refused_before_the_input_ends(mount):
 def test_progress_on_a_terminal(mount):
     shuffle = mount.shuffle(partitions=2)
     screen, terminal = pty.openpty()
-    with started("map", shuffle, 5, "--key", 1, "-", stderr=terminal) as process:
+    with started("map", shuffle, 5, "--key", 1, "--trust-pipe", "-", stderr=terminal) as process:
         process.stdin.write("abc\n" * (1 << 18))
         process.stdin.flush()
         read_terminal(screen, until=b"\rmap 5  1.0 MiB  262,144 records")

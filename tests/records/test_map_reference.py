@@ -130,7 +130,9 @@ class JsonLines:
 
 
 def map_text(shuffle, syntax, text):
-    return run("map", shuffle, 0, *syntax.options, "-", input=text.encode(), text=False)
+    return run(
+        "map", shuffle, 0, *syntax.options, "--trust-pipe", "-", input=text.encode(), text=False
+    )
 
 
 def sort_out(syntax, count):

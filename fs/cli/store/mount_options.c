@@ -1,4 +1,4 @@
-#include "fs/cli/mount_options.h"
+#include "fs/cli/store/mount_options.h"
 
 #include <string.h>
 
@@ -7,12 +7,17 @@
 #include "fs/base/logger.h"
 #include "fs/shuffle/config.h"
 
-/* What fstab and mount(8) add for their own use. A store never serves devices or setuid files. */
-static bool is_for_mount(const char *name)
+/* fstab and mount(8) add these for their own use, or they could change nothing: a store has no
+ * devices, setuid files, symbolic links, access times or mandatory locks. */
+static bool has_no_effect(const char *name)
 {
     static const char *const names[] = {
-        "defaults", "auto",  "noauto",  "nofail", "_netdev", "user",     "users",      "nouser",
-        "owner",    "group", "comment", "dev",    "suid",    "relatime", "nodiratime", "lazytime"};
+        "defaults",   "auto",        "noauto",        "nofail",   "_netdev",    "user",
+        "users",      "nouser",      "nousers",       "owner",    "noowner",    "group",
+        "nogroup",    "comment",     "silent",        "loud",     "dev",        "suid",
+        "symfollow",  "nosymfollow", "atime",         "diratime", "nodiratime", "relatime",
+        "norelatime", "strictatime", "nostrictatime", "lazytime", "nolazytime", "iversion",
+        "noiversion", "mand",        "nomand"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!strcmp(name, names[i]))
             return true;
@@ -29,8 +34,9 @@ static int add_setting(struct mount_options *options, const char *name, const ch
         return refuse(EINVAL, "the option %s holds a line end; take it out", name);
     if (!checked || buffer_printf(&line, "%s=%s", name, value))
         return out_of_memory();
-    int error =
-        config_set_line(checked, line.data) ?: config_format(checked, ~0U, &options->config);
+    int error = config_set_line(checked, line.data);
+    if (!error)
+        error = config_format(checked, ~0U, &options->config);
     options->store.config = options->config.data;
     return error;
 }
@@ -42,7 +48,7 @@ static int add_option(struct mount_options *options, char *name)
     int64_t size;
     if (equals)
         *equals = '\0';
-    if (is_for_mount(name))
+    if (has_no_effect(name))
         return 0;
     if (!strcmp(name, "ro") || !strcmp(name, "rw")) {
         options->store.read_only = !strcmp(name, "ro");

@@ -39,7 +39,7 @@ static int find_daemon(const char *mountpoint, char store[PATH_MAX])
     return -1;
 }
 
-static int unmount(const char *path)
+static int unmount_and_wait(const char *path)
 {
     char mountpoint[PATH_MAX];
     struct mount_entry mounted;
@@ -53,7 +53,8 @@ static int unmount(const char *path)
     /* The mount table has the store's path, unless fsname was given. */
     struct mount_entry actual = mounted;
     AUTO_CLOSE int daemon = find_daemon(mountpoint, actual.store);
-    if ((error = mount_remove(mountpoint, false)) || mount_table_has_store(actual.store))
+    error = mount_remove(mountpoint, false);
+    if (error || mount_table_has_store(actual.store))
         return error;
     if (daemon < 0)
         return catalog_await_closed(access(actual.store, F_OK) ? mounted.store : actual.store);
@@ -71,5 +72,5 @@ int command_umount(int argc, char **argv)
         return report_help_or_bad_option(option, argv, usage);
     if (argc - optind != 1)
         return report(EXIT_USAGE, "umount takes MOUNTPOINT; see shufflefs umount --help");
-    return unmount(argv[optind]) < 0 ? report(EXIT_FAILURE, "%s", error_text()) : 0;
+    return unmount_and_wait(argv[optind]) < 0 ? report(EXIT_FAILURE, "%s", error_text()) : 0;
 }

@@ -1,5 +1,5 @@
 /* The status as text for a terminal of 80 columns. */
-#include "fs/cli/status.h"
+#include "fs/cli/status/status.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -29,8 +29,8 @@ static void print_count(struct buffer *out, uint64_t count, const char *noun, co
     buffer_printf(out, "%s %s%s%s", display_count(count).text, noun, plural(count), then);
 }
 
-/* Of the line that is being written. */
-static size_t column(const struct buffer *out)
+/* Returns the width of the line that is being written. */
+static size_t current_column(const struct buffer *out)
 {
     const char *newline = memrchr(buffer_text(out), '\n', out->size);
     return display_width(newline ? newline + 1 : buffer_text(out));
@@ -38,7 +38,7 @@ static size_t column(const struct buffer *out)
 
 static void pad_to(struct buffer *out, size_t wanted)
 {
-    size_t now = column(out);
+    size_t now = current_column(out);
     display_repeat(out, ' ', wanted > now ? wanted - now : 0);
 }
 
@@ -52,7 +52,7 @@ static void print_word(struct buffer *out, const char *word)
 {
     AUTO_BUFFER printable = {0};
     text_append_printable(&printable, word);
-    size_t now = column(out);
+    size_t now = current_column(out);
     if (now > LABEL_WIDTH && now + 1 + display_width(buffer_text(&printable)) > LINE_WIDTH)
         buffer_printf(out, "\n%*s", LABEL_WIDTH + 2, "");
     else if (now > LABEL_WIDTH)

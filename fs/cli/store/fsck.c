@@ -6,8 +6,8 @@
 #include "fs/base/error.h"
 #include "fs/base/text.h"
 #include "fs/cli/commands.h"
-#include "fs/cli/mount_options.h"
 #include "fs/cli/report.h"
+#include "fs/cli/store/mount_options.h"
 #include "fs/shuffle/check.h"
 
 enum { EXIT_REPAIRED = 1, EXIT_DAMAGED = 4, EXIT_UNCHECKED = 8 };
@@ -49,7 +49,7 @@ static void show_damage(const char *path, const char *cause)
     printf("damaged: %s\n", buffer_text(&line));
 }
 
-static int check(struct catalog_options *store, bool repair)
+static int check_and_report(struct catalog_options *store, bool repair)
 {
     struct catalog *catalog;
     store->read_only = !repair;
@@ -92,5 +92,5 @@ int command_fsck(int argc, char **argv)
         return report(EXIT_USAGE, "fsck has no option %s; see shufflefs fsck --help",
                       options.fuse.data);
     options.store.path = argv[optind];
-    return check(&options.store, repair);
+    return check_and_report(&options.store, repair);
 }

@@ -11,10 +11,10 @@
 int status_add_skew(json_t *shuffle, int folder);
 
 void status_print_shuffle(struct buffer *out, const json_t *shuffle);
-/* For a mount or an application. */
+/* Prints the status of a mount or an application. */
 void status_print_overview(struct buffer *out, const json_t *overview);
 
-/* A number member; 0 if it is null or absent. */
+/* Returns a number member, or 0 if it is null or absent. */
 static inline uint64_t status_number(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));

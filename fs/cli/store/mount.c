@@ -1,4 +1,5 @@
 /* shufflefs mount */
+#include <dirent.h>
 #include <fcntl.h>
 #include <getopt.h>
 #include <malloc.h>
@@ -14,25 +15,28 @@
 #include "fs/base/io.h"
 #include "fs/base/logger.h"
 #include "fs/cli/commands.h"
-#include "fs/cli/mount_options.h"
 #include "fs/cli/report.h"
+#include "fs/cli/store/mount_options.h"
 #include "fs/client/mount_table.h"
 #include "fs/fuse/server.h"
 
 enum {
-    CLOSING_SECONDS = 20, /* for a daemon that has been unmounted to finish with the store */
+    CLOSING_SECONDS = 20, /* An unmounted daemon gets this long to finish with the store. */
     ALLOCATOR_ARENAS = 2,
     LARGE_ALLOCATION = 4 << 20,
 };
+
+#define APPARMOR_PROFILE "/etc/apparmor.d/fusermount3"
 
 static const char usage[] =
     "usage: shufflefs mount STORE MOUNTPOINT [-f] [-o OPTION,...]\n"
     "\n"
     "Serves STORE at MOUNTPOINT, creating both if need be, and returns once the mount serves.\n"
+    "MOUNTPOINT must be empty.\n"
     "\n"
     "  -f                 stay in the foreground, and log to standard error\n"
     "  -o KEY=VALUE       a .config key for every application: durability, compression,\n"
-    "                     attempt_ttl, quota, ttl, maps, partitions\n"
+    "                     direct_io, attempt_ttl, quota, ttl, maps, partitions\n"
     "  -o key_file=PATH   32 random bytes that encrypt the blocks at rest\n"
     "  -o log_level=LEVEL error, warning, info (the default) or debug\n"
     "  -o log_file=PATH   log there instead of to syslog\n"
@@ -46,8 +50,8 @@ struct daemon {
     struct mount_options *options;
     char store[PATH_MAX], mountpoint[PATH_MAX];
     bool is_ready;
-    struct mount_entry source; /* what the mount table said of it then */
-    int parent; /* a pipe to the command that waits for the mount; -1 in the foreground */
+    struct mount_entry source; /* This is what the mount table said once the mount was ready. */
+    int parent; /* The command waits on this pipe for the mount. It is -1 in the foreground. */
 };
 
 static int make_folders(const char *path, mode_t mode)
@@ -58,36 +62,52 @@ static int make_folders(const char *path, mode_t mode)
         if (!slash[strspn(slash, "/")])
             break;
         *slash = '\0';
-        mkdir(partial, 0777);
+        if (mkdir(partial, 0777) < 0 && errno != EEXIST)
+            return system_error("create %s", partial);
         *slash = '/';
     }
     return mkdir(path, mode) < 0 && errno != EEXIST ? system_error("create %s", path) : 0;
 }
 
+/* Whatever is there was most likely meant for the mount, by a script that ran too early. */
+static int check_is_empty(const char *mountpoint)
+{
+    DIR *folder = opendir(mountpoint);
+    if (!folder && errno == ENOTDIR)
+        return refuse(ENOTDIR, "the mount point %s is not a folder; choose one", mountpoint);
+    if (!folder)
+        return system_error("list the mount point %s", mountpoint);
+    int error = 0;
+    for (const struct dirent *entry; !error && (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            error = refuse(ENOTEMPTY,
+                           "the mount point %s is not empty, and a mount would hide '%s', which is "
+                           "in no store; move such files away, or choose an empty folder",
+                           mountpoint, entry->d_name);
+    closedir(folder);
+    return error;
+}
+
 static int prepare_mountpoint(struct daemon *daemon, const char *path)
 {
-    struct mount_entry mounted;
-    struct stat folder;
-    int error = make_folders(path, 0777) ?: mount_resolve(path, daemon->mountpoint);
-    while (!error && mount_table_is_mountpoint(daemon->mountpoint, &mounted))
-        error = mount_is_dead(daemon->mountpoint)
-                    ? mount_remove(daemon->mountpoint, true)
-                    : refuse(EBUSY,
-                             "%s is in use: it already serves the store %s; unmount that "
-                             "first",
-                             path, mounted.store);
-    if (!error && (stat(daemon->mountpoint, &folder) < 0 || !S_ISDIR(folder.st_mode)))
-        return refuse(ENOTDIR, "the mount point %s is not a folder; choose one", path);
-    return error;
+    if (make_folders(path, 0777) < 0 || mount_resolve(path, daemon->mountpoint) < 0)
+        return -EIO;
+    for (struct mount_entry mounted; mount_table_is_mountpoint(daemon->mountpoint, &mounted);) {
+        if (!mount_is_dead(daemon->mountpoint))
+            return refuse(EBUSY, "%s is in use: it already serves the store %s; unmount that first",
+                          path, mounted.store);
+        if (mount_remove(daemon->mountpoint, true) < 0)
+            return -EIO;
+    }
+    return check_is_empty(daemon->mountpoint);
 }
 
 static int prepare_store(struct daemon *daemon, const char *path)
 {
     struct catalog_options *store = &daemon->options->store;
-    int error =
-        (store->read_only ? 0 : make_folders(path, 0700)) ?: mount_resolve(path, daemon->store);
-    if (error)
-        return error;
+    if ((!store->read_only && make_folders(path, 0700) < 0) ||
+        mount_resolve(path, daemon->store) < 0)
+        return -EIO;
     if (path_is_within(daemon->store, daemon->mountpoint) ||
         path_is_within(daemon->mountpoint, daemon->store))
         return refuse(
@@ -107,6 +127,9 @@ static void on_ready(void *context)
     sd_notify(0, "READY=1");
     if (daemon->parent < 0)
         return;
+    /* An automounter lets only its own process group at the mount point, and makes everyone else
+     * wait for the mount. So the daemon leaves that group only now. */
+    setsid();
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         dup2(nothing, stream);
@@ -135,7 +158,18 @@ static void tune_process(void)
     mallopt(M_TRIM_THRESHOLD, 2 * LARGE_ALLOCATION);
 }
 
-static int serve(struct daemon *daemon)
+/* fusermount3 says only "Permission denied" when AppArmor stops it, so the message adds that. */
+static void report_server_failure(const struct daemon *daemon, int error)
+{
+    report(EXIT_FAILURE, "%s", error_text());
+    if (error == -EIO && !daemon->is_ready && !access(APPARMOR_PROFILE, F_OK))
+        report(EXIT_FAILURE,
+               "AppArmor may forbid a mount at %s; mount under your home, /mnt, /media, /tmp or "
+               "/run/user, or allow it in /etc/apparmor.d/local/fusermount3",
+               daemon->mountpoint);
+}
+
+static int serve_store(struct daemon *daemon)
 {
     struct mount_options *options = daemon->options;
     if (options->log_file && logger_use_file(options->log_file) < 0)
@@ -159,7 +193,7 @@ static int serve(struct daemon *daemon)
     error = fchdir(catalog->descriptor) < 0 ? system_error("enter the store")
                                             : server_run(catalog, &server);
     if (error)
-        report(EXIT_FAILURE, "%s", error_text());
+        report_server_failure(daemon, error);
     sd_notify(0, "STOPPING=1");
     catalog_close(catalog);
     if (!error)
@@ -179,9 +213,8 @@ static int serve_in_background(struct daemon *daemon)
         return report(EXIT_FAILURE, "cannot start the daemon: %s", strerror(errno));
     close(ends[child ? 1 : 0]);
     if (!child) {
-        setsid();
         daemon->parent = ends[1];
-        return serve(daemon);
+        return serve_store(daemon);
     }
     char ready;
     int status = 0;
@@ -212,5 +245,5 @@ int command_mount(int argc, char **argv)
     if (prepare_mountpoint(&daemon, argv[optind + 1]) < 0 ||
         prepare_store(&daemon, argv[optind]) < 0)
         return report(EXIT_FAILURE, "%s", error_text());
-    return in_foreground ? serve(&daemon) : serve_in_background(&daemon);
+    return in_foreground ? serve_store(&daemon) : serve_in_background(&daemon);
 }

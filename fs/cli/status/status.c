@@ -1,4 +1,4 @@
-#include "fs/cli/status.h"
+#include "fs/cli/status/status.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -89,7 +89,7 @@ static int list_application(int base, const char *path, json_t *list)
     return visit_children(base, path, list, list_shuffle);
 }
 
-static int gather(const struct target *target, json_t **document)
+static int gather_document(const struct target *target, json_t **document)
 {
     static const char *const kinds[] = {[TARGET_MOUNT] = "mount",
                                         [TARGET_APPLICATION] = "application",
@@ -131,8 +131,7 @@ struct request {
     bool watch, json;
 };
 
-/* Returns 1 if there is more to watch, 0 if not, or a negative errno. */
-static int show(const struct request *request)
+static int show_status(const struct request *request, bool *has_more)
 {
     AUTO_TARGET target = TARGET_CLOSED;
     int result = target_open(&target, request->path);
@@ -142,10 +141,11 @@ static int show(const struct request *request)
         return refuse(EINVAL, "%s is not a mount point, an application or a shuffle; give one",
                       request->path);
     json_auto_t *document = NULL;
-    result = gather(&target, &document);
+    result = gather_document(&target, &document);
     if (result < 0)
         return refuse(-result, "%s: %s", request->path, error_text());
     bool more = request->watch && !json_is_true(json_object_get(document, "complete"));
+    *has_more = more;
     if (request->json) {
         json_dumpf(document, stdout, JSON_ENSURE_ASCII);
         putchar('\n');
@@ -162,7 +162,7 @@ static int show(const struct request *request)
         else
             printf("%s%s", buffer_text(&text), more ? "\n" : "");
     }
-    return fflush(stdout) || ferror(stdout) ? system_error("write the status") : more;
+    return fflush(stdout) || ferror(stdout) ? system_error("write the status") : 0;
 }
 
 int command_status(int argc, char **argv)
@@ -185,11 +185,11 @@ int command_status(int argc, char **argv)
     request.path = argv[optind];
     /* Names are UTF-8 whatever the locale, and columns line up by their width. */
     setlocale(LC_CTYPE, "C.UTF-8");
-    /* One write a frame. */
+    /* A frame goes out in one write, so that it does not flicker. */
     static char frame[64 << 10];
     setvbuf(stdout, frame, _IOFBF, sizeof frame);
     int result;
-    while ((result = show(&request)) > 0)
+    for (bool has_more = false; !(result = show_status(&request, &has_more)) && has_more;)
         sleep(WATCH_PERIOD_SECONDS);
     return result < 0 ? report(EXIT_FAILURE, "%s", error_text()) : EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
 /* The spread of a shuffle's partition sizes, and how to split the partitions that stand out. */
-#include "fs/cli/status.h"
+#include "fs/cli/status/status.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -12,11 +12,11 @@
 #include "fs/base/text.h"
 
 enum {
-    SKEW_FACTOR = 3, /* times the typical size */
+    SKEW_FACTOR = 3, /* A skewed partition has over this many times the typical size. */
     SKEWED_LISTED_MAX = 10,
     PIECES_MAX = 16,
     BUCKETS_MAX = 12,
-    RANGE_TEXT_MAX = 41, /* two map numbers with their marks */
+    RANGE_TEXT_MAX = 41, /* This holds two map numbers and their marks. */
 };
 
 /* A partition, or one map's block of it. */
@@ -119,8 +119,8 @@ static int append_piece(json_t *pieces, uint64_t partition, struct range maps, u
 }
 
 /* Cuts `maps` into ranges of about `typical` bytes, which together leave no map out. */
-static int cut(json_t *pieces, uint64_t partition, const struct buffer *blocks, struct range maps,
-               uint64_t typical)
+static int cut_into_ranges(json_t *pieces, uint64_t partition, const struct buffer *blocks,
+                           struct range maps, uint64_t typical)
 {
     uint64_t left = 0, taken = 0;
     BUFFER_FOREACH(struct sized, block, blocks)
@@ -163,7 +163,8 @@ static int add_splits(json_t *shuffle, int folder, uint64_t typical)
         if (result < 0)
             return refuse(-result, "cannot read .sizes/%" PRIu64 ": %s", partition,
                           strerror(-result));
-        result = cut(json_object_get(skewed, "split"), partition, &blocks, maps, typical);
+        result =
+            cut_into_ranges(json_object_get(skewed, "split"), partition, &blocks, maps, typical);
         if (result < 0)
             return result;
     }
