@@ -70,6 +70,7 @@ static int fill(struct folder *shuffle, const struct map_range *ranges, size_t r
              slot = RB_NEXT(slots, &shuffle->slots, slot)) {
             roster->members[roster->count++] =
                 (struct member){object_hold(slot->map), map_use(slot->map)};
+            roster->modified = MAX(roster->modified, slot->map->row.owner.modified);
             roster->has_removals |= slot->map->removed_count != 0;
             roster->stamp =
                 XXH3_64bits_withSeed(&slot->map->row.datafile, sizeof(int64_t), roster->stamp);

@@ -11,8 +11,9 @@ struct map_range {
 struct roster {
     _Atomic int references;
     struct buffer ranges;
-    int64_t maps;   /* the shuffle's setting when the ranges were checked, which may yet change */
-    uint64_t stamp; /* equal for the same maps */
+    int64_t maps;     /* the shuffle's setting when the ranges were checked, which may yet change */
+    uint64_t stamp;   /* equal for the same maps */
+    int64_t modified; /* the time of its newest commit */
     bool has_removals; /* of blocks, when it was made; the next removal ends its keeping */
     _Atomic uint32_t first_asked; /* one more than the first partition that was read from it */
     size_t count;

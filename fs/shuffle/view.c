@@ -217,6 +217,11 @@ uint64_t view_stamp(const struct view *view)
     return view->stamp;
 }
 
+int64_t view_modified(const struct view *view)
+{
+    return view->roster->modified;
+}
+
 /* Pieces and chapters both start with their end. */
 static uint64_t end_of(const void *item)
 {

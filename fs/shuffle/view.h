@@ -24,6 +24,8 @@ int view_open(struct folder *shuffle, const struct view_request *request,
 uint64_t view_size(const struct view *view);
 /* Equal for two views of the same bytes, and different for others. */
 uint64_t view_stamp(const struct view *view);
+/* The time of the newest commit among its maps, or 0 if it has none. */
+int64_t view_modified(const struct view *view);
 /* Any number of threads may read at once. */
 ssize_t view_read(struct view *view, uint64_t offset, size_t size, char *into);
 void view_close(struct view *view);

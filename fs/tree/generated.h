@@ -23,9 +23,10 @@ enum generated_kind {
 struct generated {
     /* These never change: */
     enum generated_kind kind;
-    uint64_t object; /* the id of what it is in */
-    char *path;      /* from there */
-    uint64_t stamp;  /* equal for equal contents */
+    uint64_t object;  /* the id of what it is in */
+    char *path;       /* from there */
+    uint64_t stamp;   /* equal for equal contents */
+    int64_t modified; /* of a view */
     struct entry entry;
     struct buffer text;
     struct view_request request;

@@ -93,8 +93,11 @@ static int lookup_generated(const struct place *place, uid_t reader, const char 
         return out_of_memory();
     draft.path = path.data;
     path = (struct buffer){0};
-    entry_fill(&draft.entry, 0, draft.kind == GENERATED_FOLDER ? S_IFDIR : S_IFREG,
-               generated_owner(place, reader, name, draft.kind), size ?: draft.text.size);
+    struct owner owner = generated_owner(place, reader, name, draft.kind);
+    if (draft.kind == GENERATED_VIEW)
+        owner.modified = draft.modified;
+    entry_fill(&draft.entry, 0, draft.kind == GENERATED_FOLDER ? S_IFDIR : S_IFREG, owner,
+               size ?: draft.text.size);
     if (draft.error)
         draft.entry.name_seconds = 0;
     return generated_publish(&place->tree->generated, &draft, entry);

@@ -137,6 +137,7 @@ int views_lookup(const struct place *place, const char *name, struct generated *
         return is_refusal(error) ? draft_refusal(draft, error, size) : error;
     draft->kind = GENERATED_VIEW;
     draft->stamp = view_stamp(view);
+    draft->modified = view_modified(view);
     *size = view_size(view);
     view_close(view);
     return 0;

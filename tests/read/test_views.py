@@ -1,6 +1,7 @@
 """.by-partition, .sizes, ranges and map sets, and how every view refuses."""
 
 import os
+import time
 from errno import EAGAIN, EINVAL, ENODATA, ENOENT, ERANGE
 
 import pytest
@@ -179,3 +180,21 @@ def test_a_pattern_with_an_extension_fails_before_any_block_has_committed(mount,
             result = shell(f"shopt -s nullglob; cat {folder}/*.{extension}", shuffle, check=False)
             assert (result.returncode, result.stdout) == (1, b""), (folder, extension)
             assert b"temporarily unavailable" in result.stderr
+
+
+def test_a_views_time_is_that_of_its_newest_commit(mount):
+    shuffle = mount.shuffle(maps=2)
+
+    def times(*names):
+        return {(shuffle / name).stat().st_mtime_ns for name in names}
+
+    for number in (1, 0):
+        commit(shuffle, number, {0: b"x"})
+        time.sleep(0.02)
+    for _ in range(2):
+        assert times(".reduce/0", ".reduce/7", ".sizes/0", ".by-partition/0/0") == times("0/0")
+        assert times(".reduce/0@1", ".by-partition/0/1") == times("1/0") != times("0/0")
+        mount.restart()
+    create(shuffle / "1/.release")
+    commit(shuffle, 1, {0: b"x"})
+    assert times(".reduce/0") == times("1/0")
