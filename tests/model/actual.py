@@ -73,7 +73,11 @@ class Actual:
     def settings(self, at):
         lines = read(self._shuffle(at) / ".config").decode().splitlines()
         pairs = [line.split("=") for line in lines]
-        return {name: value for name, value in pairs if name in ("maps", "partitions", "job.input")}
+        return {
+            name: value
+            for name, value in pairs
+            if name in ("maps", "partitions", "key", "job.input")
+        }
 
     def remove_shuffle(self, at, way):
         remove(self._shuffle(at), way)

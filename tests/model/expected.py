@@ -66,9 +66,9 @@ class Expected:
     def configure(self, at, name, value):
         shuffle = self._shuffle(at)
         if shuffle.attempted and shuffle.settings.get(name) != value:
-            if name != "maps" or name in shuffle.settings:
+            if name not in ("maps", "key") or name in shuffle.settings:
                 raise Refused(EBUSY)
-            if max(shuffle.maps, default=0) >= value:
+            if name == "maps" and max(shuffle.maps, default=0) >= value:
                 raise Refused(ERANGE)
         shuffle.settings[name] = value
         shuffle.note_completion()

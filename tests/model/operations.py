@@ -107,7 +107,7 @@ class Dealer:
             yield "configure", self.at, name, self.chance.randint(1, MAPS)
 
     def configure(self):
-        name = self.pick("maps", "maps", "partitions", "job.input")
+        name = self.pick("maps", "maps", "partitions", "key", "job.input")
         yield "configure", self.at, name, self.chance.randint(1, MAPS)
 
     def begin(self):
