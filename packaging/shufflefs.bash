@@ -3,8 +3,8 @@
 
 _shufflefs_mount_options() {
     local choices=(
-        durability={power,process} compression={none,lz4,zstd} log_level={error,warning,info,debug}
-        attempt_ttl= ttl= quota= reserve= key_file= log_file= ro allow_other
+        direct_io={on,off} durability={power,process} compression={none,lz4,zstd}
+        log_level={error,warning,info,debug} attempt_ttl= ttl= quota= reserve= key_file= log_file= ro allow_other
     )
     local option=${cur##*,}
     # Readline replaces only what follows the last = of the word.
@@ -27,7 +27,7 @@ _shufflefs() {
     _init_completion -n = || return
 
     for ((i = 2; i < COMP_CWORD; i++)); do
-        if [[ ${COMP_WORDS[i]} == -- && ${words[1]} == map ]]; then
+        if [[ ${COMP_WORDS[i]} == -- && ${words[1]} == @(map|put) ]]; then
             _command_offset $((i + 1))
             return
         fi

@@ -1,12 +1,16 @@
 /* usage: shufflefs map SHUFFLE_DIR MAP -- ./mapper <LINES
  * Sends equal lines to the same partition, through two files however many partitions there are. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <err.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <zlib.h>
 
-enum { PARTITIONS = 200, RUN_SIZE = 4096 };
+enum { PARTITIONS = 200, RUN_SIZE = 4096, WRITE_SIZE = 1 << 20 };
 
 static struct run {
     size_t length;
@@ -14,6 +18,17 @@ static struct run {
 } runs[PARTITIONS];
 
 static FILE *data, *index_file;
+
+/* O_DIRECT saves a copy through the page cache. Each write then goes to the daemon, so the stream
+ * gets a large buffer. */
+static FILE *create_direct(const char *name, char buffer[WRITE_SIZE])
+{
+    int descriptor = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_DIRECT, 0666);
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    if (!file || setvbuf(file, buffer, _IOFBF, WRITE_SIZE))
+        err(1, "cannot create %s", name);
+    return file;
+}
 
 /* A partition may appear in .index any number of times: its runs are joined in order. */
 static void write_run(size_t partition)
@@ -42,10 +57,9 @@ int main(void)
         errx(2, "run this under shufflefs map");
     if (chdir(attempt) < 0)
         err(1, "%s", attempt);
-    data = fopen(".data", "w");
-    index_file = fopen(".index", "w");
-    if (!data || !index_file)
-        err(1, "cannot create .data and .index");
+    static char buffers[2][WRITE_SIZE];
+    data = create_direct(".data", buffers[0]);
+    index_file = create_direct(".index", buffers[1]);
 
     char *line = NULL;
     size_t capacity = 0;

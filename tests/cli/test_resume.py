@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from harness import ROOT, SHUFFLEFS, create, run, status
+from harness import ROOT, SHUFFLEFS, commit, create, run, status
 from map_support import blocks, partitioned, started
 from support import shell
 
@@ -104,6 +104,18 @@ def test_it_says_what_differs(job, first, second, words):
 def test_what_is_no_input_may_change(job, first, second):
     assert_succeeds(job(first))
     assert_succeeds(job(second.replace("AGAIN", first)))
+
+
+def test_a_view_is_an_input_like_any_other_across_a_restart(mount, job):
+    source = mount.shuffle("source", maps=1)
+    commit(source, 0, {0: b"a\n"})
+    command = f"map --key 1 -- cat '{source}/.reduce/0'"
+    assert_succeeds(job(command))
+    mount.restart()
+    assert_succeeds(job(command))
+    create(source / ".release")
+    commit(mount.shuffle("source", maps=1), 0, {0: b"b\n"})
+    assert_differs(job(command), "modification time")
 
 
 @pytest.mark.parametrize(("rivals_word", "code"), [("same", 0), ("other", 3)])

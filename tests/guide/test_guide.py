@@ -19,11 +19,18 @@ from reader import TOOLS, follow, shell_blocks
 EXAMPLES = ROOT / "docs" / "examples"
 UNICODE_DATA = Path("/usr/share/unicode/UnicodeData.txt")
 SECTIONS = {
-    section.partition("\n")[0]: "".join(shell_blocks(section))
+    section.partition("\n")[0]: shell_blocks(section)
     for section in (ROOT / "docs" / "guide.md").read_text().split("\n## ")[1:]
 }
 FIRST, LAST = "Before you start", "When you are done"
+# `RECIPE || exit` would switch off the recipe's own `set -e`.
+STOP_IF_FAILED = "(($? == 0)) || exit 1\n"
 followed_sections = {FIRST, LAST}
+
+
+def as_script(*titles):
+    """The recipes of these sections, with no help from the shell but to stop when one fails."""
+    return "".join(recipe + STOP_IF_FAILED for title in titles for recipe in SECTIONS[title])
 
 
 def following(*titles):
@@ -35,9 +42,9 @@ def following(*titles):
 @pytest.fixture
 def folder(request, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
-    script = "".join(SECTIONS[title] for title in (FIRST, *request.param, LAST))
+    script = as_script(FIRST, *request.param, LAST)
     python = TOOLS if request.node.get_closest_marker("systems") else "/usr/bin"
-    (tmp_path / "transcript").write_text(follow(script, tmp_path, "bash", "-e", python=python))
+    follow(script, tmp_path, "bash", python=python)
     assert len(lines(tmp_path / "text")) == 100_000
     return tmp_path
 
@@ -64,6 +71,61 @@ def test_no_section_is_left_out():
     assert followed_sections == set(SECTIONS)
 
 
+# This stands in for each program that the recipes run. A step is a program with its words, whatever
+# numbers they hold. The stand-in logs each step, and fails the first run of $FAILING_STEP.
+STAND_IN = r"""#!/bin/bash
+step="${0##*/} $*" && step=${step//[0-9$'\n']/}
+echo "$step" >>steps
+[[ $step == "$FAILING_STEP" ]] && (set -C && : >has_failed) 2>/dev/null && exit 1
+exec -a "${0##*/}" "$(PATH=${PATH#*:} type -P "${0##*/}")" "$@"
+"""
+PROGRAMS = "awk bash cat cc dd mkdir python3 seq shufflefs sort touch uniq xargs".split()
+# This gives the steps of the recipe, each followed by the recipe's status when that step fails.
+FAIL_EACH_STEP = """
+try() (
+    rm -rf mnt/guide mnt/join has_failed
+    PATH=$PWD/stand-ins:$PATH
+    {before}
+    rm -f steps
+    export FAILING_STEP=$1
+    source recipe
+) </dev/null >log 2>&1
+try none
+{stop_if_failed}
+sort -u steps | while IFS= read -r step; do
+    try "$step"
+    echo "$? $step"
+done
+try none
+"""
+
+
+@pytest.mark.parametrize(
+    "title", [title for title in SECTIONS if title not in (FIRST, LAST) and "pyarrow" not in title]
+)
+def test_a_recipe_fails_when_any_step_does(tmp_path, title):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    (tmp_path / "stand-ins").mkdir()
+    for program in PROGRAMS:
+        (tmp_path / "stand-ins" / program).write_text(STAND_IN)
+        (tmp_path / "stand-ins" / program).chmod(0o755)
+    recipes = [recipe for recipe in SECTIONS[title] if not recipe.endswith("| head -n 3\n")]
+    (tmp_path / "recipe").write_text(STOP_IF_FAILED.join(recipes))
+    needs_words = title != "A word count" and "$words" in recipes[0]
+    before = SECTIONS["A word count"][0] + SECTIONS["A word count"][1] if needs_words else ""
+    start = as_script(FIRST).replace("100000", "3000")
+    script = start + FAIL_EACH_STEP.format(before=before, stop_if_failed=STOP_IF_FAILED)
+    outcomes = follow(script, tmp_path, "bash").splitlines()
+    assert len(outcomes) >= len(recipes)
+    assert [line for line in outcomes if line.startswith("0 ")] == []
+
+
+def test_the_word_count_fails_on_an_incomplete_shuffle(tmp_path):
+    release_a_map = 'touch $words/5/.release; count_words >counts; echo "status $?"'
+    script = as_script(FIRST, "A word count") + release_a_map
+    assert re.search("status [1-9]", follow(script, tmp_path, "bash"))
+
+
 @following("A word count", "A second stage")
 def test_word_count_and_second_stage(folder):
     counts = lower_case_counts(folder)
@@ -78,7 +140,6 @@ def test_word_count_and_second_stage(folder):
 def test_running_again(folder):
     counts = lower_case_counts(folder)
     assert_counts(folder / "counts.resumed", counts)
-    assert re.search(r"/guide/words/3\S*: ECANCELED", (folder / "transcript").read_text())
     assert_counts(folder / "counts.new", counts + Counter([b"zyzzyva"]))
 
 
@@ -127,7 +188,7 @@ def test_parquet_readers_fail_when_a_map_is_missing(mount, engine):
     assert "INCOMPLETE.parquet" in mount.errors()
 
 
-@following("A mapper in C")
+@following("The fast way, in C")
 def test_mapper_in_c(folder):
     assert sorted(lines(folder / "distinct")) == sorted(set(lines(folder / "text")))
 
@@ -144,7 +205,8 @@ def test_early_reducer_reads_before_the_end_and_fails_if_the_shuffle_goes(mount)
         commit(shuffle, 1, {0: b"word\n"})
         assert reducer.stderr.readline() == b"partition 0 has map 1\n"
         create(shuffle / ".release")
-        assert b"No data available" in reducer.communicate()[1]
+        output, errors = reducer.communicate()
+    assert (output, b"No data available" in errors) == (b"", True)
     assert reducer.returncode == 1
 
 

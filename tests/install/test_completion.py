@@ -24,6 +24,8 @@ PATH='{SHUFFLEFS.parent}':$PATH PS1=ready HISTFILE=
         ("map s 0 --format j", "sonl "),
         ("map s 0 --key 1 sto", "r"),
         ("map s 0 --key=1 -- sha256s", "um "),
+        ("put app name --tr", "ust-pipe "),
+        ("put app name -- sha256s", "um "),
         ("status --wa", "tch "),
         ("fsck sto", "re/"),
         ("fsck store --rep", "air "),
