@@ -63,7 +63,8 @@ static int start_command(const struct map_run *run, struct child *child)
     const struct child_options options = {
         .words = run->options.command,
         .variables = (const char *[]){attempt, map.text, partitions, NULL},
-        .output = run->options.records.key ? CHILD_PIPE : CHILD_INHERIT};
+        .output = run->options.records.key ? CHILD_PIPE : CHILD_INHERIT,
+        .on_lingering = report_lingering};
     return child_start(child, run->supervisor, &options);
 }
 

@@ -70,8 +70,9 @@ static int fill_attempt(struct put *put, int output)
         return input < 0 ? input : copy_input(put, input, output);
     }
     struct child child;
-    int result = child_start(&child, put->supervisor,
-                             &(struct child_options){.words = put->command, .output = CHILD_PIPE});
+    const struct child_options options = {
+        .words = put->command, .output = CHILD_PIPE, .on_lingering = report_lingering};
+    int result = child_start(&child, put->supervisor, &options);
     if (result < 0)
         return result;
     result = copy_input(put, child.output, output);

@@ -17,6 +17,11 @@ int report(int status, const char *format, ...)
     return status;
 }
 
+void report_lingering(const char *name, pid_t process)
+{
+    report(0, "%s has ended; waiting for process %d, which it left running", name, process);
+}
+
 int report_help_or_bad_option(int option, char **argv, const char *help)
 {
     if (option == 'h')

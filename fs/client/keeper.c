@@ -14,7 +14,8 @@
 #include "fs/base/io.h"
 #include "fs/base/text.h"
 
-/* A process that nobody needs any more gets SIGTERM, and SIGKILL after this long. */
+/* A process that nobody needs any more gets SIGTERM, and SIGKILL after this long. The client
+ * is told of one that outlives a successful command by as much. */
 enum { GRACE_SECONDS = 5, GRACE_POLL_MS = 100 };
 
 struct keeper {
@@ -23,7 +24,7 @@ struct keeper {
     pid_t command; /* This is 0 once the command has ended. */
     struct keeper_outcome outcome;
     bool is_stopped, is_abandoned;
-    int64_t kill_time;
+    int64_t kill_time, notice_time;
 };
 
 static void append_children(pid_t parent, struct buffer *family)
@@ -63,6 +64,7 @@ static void note_exit(struct keeper *keeper, pid_t process, int wait_status)
                                           : WEXITSTATUS(wait_status);
     if (process == keeper->command) {
         keeper->command = 0;
+        keeper->notice_time = clock_now() + GRACE_SECONDS * NANOSECONDS;
         if (status)
             keeper->outcome = (struct keeper_outcome){.status = status};
         return;
@@ -120,14 +122,29 @@ static void end_unneeded(struct keeper *keeper)
     }
 }
 
+static void give_notice(struct keeper *keeper)
+{
+    if (clock_now() < keeper->notice_time || keeper->kill_time != NEVER)
+        return;
+    keeper->notice_time = NEVER;
+    AUTO_BUFFER children = {0};
+    append_children(getpid(), &children);
+    if (children.size)
+        write_all(keeper->socket,
+                  &(struct keeper_outcome){.lingering = *BUFFER_ITEMS(&children, pid_t)},
+                  sizeof(struct keeper_outcome));
+}
+
 static void await_descendants(struct keeper *keeper)
 {
     while (reap_ended(keeper)) {
         end_unneeded(keeper);
+        give_notice(keeper);
+        bool has_deadline = keeper->kill_time != NEVER || keeper->notice_time != NEVER;
         struct pollfd watched[] = {
             {.fd = keeper->signals, .events = POLLIN},
             {.fd = keeper->is_abandoned ? -1 : keeper->socket, .events = POLLIN}};
-        poll(watched, COUNT_OF(watched), keeper->kill_time == NEVER ? -1 : GRACE_POLL_MS);
+        poll(watched, COUNT_OF(watched), has_deadline ? GRACE_POLL_MS : -1);
         take_signals(keeper);
         if (watched[1].revents)
             take_client_word(keeper);
@@ -166,8 +183,10 @@ __attribute__((noreturn)) static void execute_request(const int descriptors[],
 __attribute__((noreturn)) static void keeper_run(const int descriptors[], pid_t client,
                                                  const sigset_t *signal_mask)
 {
-    struct keeper keeper = {
-        .socket = descriptors[KEEPER_SOCKET], .client = client, .kill_time = NEVER};
+    struct keeper keeper = {.socket = descriptors[KEEPER_SOCKET],
+                            .client = client,
+                            .kill_time = NEVER,
+                            .notice_time = NEVER};
     struct keeper_request request;
     struct buffer text = {0};
     sigset_t blocked;

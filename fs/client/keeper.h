@@ -30,6 +30,9 @@ struct keeper_outcome {
     int status; /* This is the status as a shell gives it. */
     int start_error;
     bool is_orphans; /* The command succeeded, and the status is of a process that it left. */
+    /* Unless it is 0, this is no outcome yet, but notice that this process keeps the end waiting.
+     */
+    pid_t lingering;
 };
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };

@@ -244,6 +244,7 @@ int child_start(struct child *child, struct supervisor *supervisor,
                             .output = -1,
                             .supervisor = supervisor,
                             .name = options->words[0],
+                            .on_lingering = options->on_lingering,
                             .keeper = -1};
     if (connect_keeper(child, options) < 0 || send_request(child->keeper, options) < 0) {
         int result = system_error("start %s", child->name);
@@ -283,7 +284,10 @@ static bool await_outcome(struct child *child, struct keeper_outcome *outcome)
 static bool finish_child(struct child *child, struct keeper_outcome *outcome)
 {
     close_and_forget(&child->input);
-    bool has_outcome = await_outcome(child, outcome);
+    bool has_outcome;
+    while ((has_outcome = await_outcome(child, outcome)) && outcome->lingering)
+        if (child->on_lingering)
+            child->on_lingering(child->name, outcome->lingering);
     HOLD(&child->supervisor->lock);
     LIST_REMOVE(child, link);
     close_and_forget(&child->keeper);

@@ -42,6 +42,9 @@ struct child_options {
     char *const *words;           /* NULL ends these. The first is looked for in PATH. */
     const char *const *variables; /* NULL ends these NAME=VALUE additions. It may be NULL itself. */
     int input, output;            /* Each is CHILD_INHERIT, CHILD_PIPE or a descriptor to copy. */
+    /* Unless it is NULL, child_wait calls this when the command succeeded some seconds ago, and a
+     * process that it started still runs. */
+    void (*on_lingering)(const char *name, pid_t process);
 };
 
 /* A command together with every process that it starts. It must not move while it runs. */
@@ -52,6 +55,7 @@ struct child {
     /* The rest is private. */
     struct supervisor *supervisor;
     const char *name;
+    void (*on_lingering)(const char *name, pid_t process);
     int keeper;
     LIST_ENTRY(child) link;
 };

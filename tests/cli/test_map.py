@@ -87,6 +87,19 @@ def test_a_helper_that_the_command_dismisses_is_no_failure(mount):
     assert run_script(mount.shuffle(), f"{WRITE}; sleep 600 & kill $!").returncode == 0
 
 
+def test_a_server_that_is_left_running_is_named_and_one_that_ignores_sigterm_is_killed(mount):
+    shuffle = mount.shuffle()
+    deaf = "trap '' TERM; sleep 600 & exit 4"
+    with (
+        started("map", shuffle, 1, "--", "sh", "-c", deaf) as failed,
+        started("map", shuffle, 0, "--", "sh", "-c", f"{WRITE}; sleep 600 & echo $!") as waiting,
+    ):
+        server = int(waiting.stdout.readline())
+        assert f"waiting for process {server}," in waiting.stderr.readline()
+        os.kill(server, signal.SIGTERM)
+        assert (waiting.wait(60), failed.wait(60)) == (0, 4)
+
+
 def test_a_failed_command_does_not_leave_its_processes_running(mount):
     # The sleep holds the captured output open, so run() returns only once it has ended.
     assert run_script(mount.shuffle(), "sleep 600 & exit 4").returncode == 4

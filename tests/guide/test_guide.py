@@ -77,7 +77,7 @@ STAND_IN = r"""#!/bin/bash
 step="${0##*/} $*" && step=${step//[0-9$'\n']/}
 echo "$step" >>steps
 [[ $step == "$FAILING_STEP" ]] && (set -C && : >has_failed) 2>/dev/null && exit 1
-exec -a "${0##*/}" "$(PATH=${PATH#*:} type -P "${0##*/}")" "$@"
+exec "$(PATH=${PATH#*:} type -P "${0##*/}")" "$@"
 """
 PROGRAMS = "awk bash cat cc dd mkdir python3 seq shufflefs sort touch uniq xargs".split()
 # This gives the steps of the recipe, each followed by the recipe's status when that step fails.
