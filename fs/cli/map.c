@@ -174,12 +174,19 @@ static int run_attempt(struct map_run *run)
                   is_aborted ? "aborted" : "failed", buffer_text(&why));
 }
 
+static int begin_attempt(struct map_run *run)
+{
+    int result = run->options.command ? supervisor_start(&run->supervisor)
+                                      : supervisor_start_childless(&run->supervisor);
+    return result < 0 ? result
+                      : client_attempt_begin(&run->attempt, &run->shuffle, run->options.map);
+}
+
 static int run_map(struct map_run *run)
 {
     const struct map_options *options = &run->options;
     json_auto_t *descriptor = NULL;
-    if (supervisor_start(&run->supervisor) < 0 ||
-        target_open_as(&run->shuffle, options->shuffle, TARGET_SHUFFLE) < 0 ||
+    if (target_open_as(&run->shuffle, options->shuffle, TARGET_SHUFFLE) < 0 ||
         target_describe_map(&run->shuffle, options->map, &descriptor) < 0)
         return report(EXIT_FAILURE, "%s", error_text());
     add_inputs_to_origin(run);
@@ -192,8 +199,7 @@ static int run_map(struct map_run *run)
                       "or remove the shuffle to run the job again",
                       options->map, options->shuffle);
     /* An attempt fixes the shuffle's settings, so none may start while they are still wrong. */
-    if (read_settings(run) < 0 || map_check_files(options) < 0 ||
-        client_attempt_begin(&run->attempt, &run->shuffle, options->map) < 0)
+    if (read_settings(run) < 0 || map_check_files(options) < 0 || begin_attempt(run) < 0)
         return report(EXIT_FAILURE, "map %" PRIu64 ": %s", options->map, error_text());
     return run_attempt(run);
 }

@@ -112,10 +112,13 @@ static int store_block(struct put *put)
 
 static int run_put(struct put *put)
 {
-    if (supervisor_start(&put->supervisor) < 0 ||
-        target_open_as(&put->application, put->folder, TARGET_APPLICATION) < 0)
+    int result = target_open_as(&put->application, put->folder, TARGET_APPLICATION);
+    if (!result)
+        result = put->command ? supervisor_start(&put->supervisor)
+                              : supervisor_start_childless(&put->supervisor);
+    if (result < 0)
         return report(EXIT_FAILURE, "%s", error_text());
-    int result = store_block(put);
+    result = store_block(put);
     if (!result)
         return EXIT_SUCCESS;
     if (result == -EEXIST)

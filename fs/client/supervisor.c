@@ -67,14 +67,17 @@ static int start_launcher(struct supervisor *supervisor)
     return 0;
 }
 
+int supervisor_start_childless(struct supervisor **started)
+{
+    static struct supervisor only = {.launcher_socket = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *started = &only;
+    return hold_signals(&only);
+}
+
 int supervisor_start(struct supervisor **started)
 {
-    static struct supervisor only = {.lock = PTHREAD_MUTEX_INITIALIZER};
-    int result = hold_signals(&only);
-    if (!result)
-        result = start_launcher(&only);
-    *started = result ? NULL : &only;
-    return result;
+    int result = supervisor_start_childless(started);
+    return result < 0 ? result : start_launcher(*started);
 }
 
 int supervisor_end(struct supervisor *supervisor, int status)
@@ -82,8 +85,10 @@ int supervisor_end(struct supervisor *supervisor, int status)
     if (!supervisor)
         return status;
     /* The launcher may have its working folder in a mount, which must not stay busy. */
-    shutdown(supervisor->launcher_socket, SHUT_WR);
-    TEMP_FAILURE_RETRY(waitpid(supervisor->launcher, NULL, 0));
+    if (supervisor->launcher > 0) {
+        shutdown(supervisor->launcher_socket, SHUT_WR);
+        TEMP_FAILURE_RETRY(waitpid(supervisor->launcher, NULL, 0));
+    }
     if (supervisor->is_stopped_by_terminal && status == EXIT_SIGNAL_BASE + SIGINT) {
         raise(SIGINT);
         pthread_sigmask(SIG_SETMASK, &supervisor->original_mask, NULL);

@@ -14,9 +14,11 @@
 
 struct supervisor;
 
-/* Call this before starting any thread or opening any file of a mount. Children get the working
+/* Call this before starting any thread or writing to a mount. Children get the working
  * folder, environment and descriptors that the process has now. Descriptors 0 to 2 must be open. */
 int supervisor_start(struct supervisor **started);
+/* Saves a fork for a process that will start no child. */
+int supervisor_start_childless(struct supervisor **started);
 /* Call this once every child has been waited for; `supervisor` may be NULL. It returns `status`,
  * unless that stands for Ctrl-C: then the process dies of SIGINT, since only that makes a shell
  * leave its loop. */
