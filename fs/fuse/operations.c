@@ -6,7 +6,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/error.h"
-#include "fs/fuse/session.h"
+#include "fs/fuse/locks.h"
+#include "fs/fuse/open_file.h"
+#include "fs/fuse/page_reads.h"
+#include "fs/fuse/wait_file.h"
 
 enum {
     BACKGROUND_REQUESTS = 4096, /* so that a close is never queued behind the commit after it */
@@ -27,11 +30,6 @@ static struct tree *tree_of(fuse_req_t request)
     return session_of(request)->tree;
 }
 
-static struct handle *handle_of(const struct fuse_file_info *file)
-{
-    return (struct handle *)(uintptr_t)file->fh;
-}
-
 static bool in_group(const struct caller *caller, gid_t group)
 {
     gid_t groups[GROUPS_MAX];
@@ -45,9 +43,13 @@ static bool in_group(const struct caller *caller, gid_t group)
 static struct caller caller_of(fuse_req_t request)
 {
     const struct fuse_ctx *context = fuse_req_ctx(request);
-    return (struct caller){context->uid,  context->gid, session_of(request)->is_shared,
-                           in_group,      request,      context->pid,
-                           context->umask};
+    return (struct caller){.uid = context->uid,
+                           .gid = context->gid,
+                           .checked = session_of(request)->is_shared,
+                           .in_group = in_group,
+                           .context = request,
+                           .thread = context->pid,
+                           .umask = context->umask};
 }
 
 void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error)
@@ -86,31 +88,26 @@ static void reply_attributes(fuse_req_t request, fuse_ino_t node, int error,
         fuse_reply_attr(request, &entry->attributes, entry->attribute_seconds);
 }
 
-static void describe_handle(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
-{
-    enum handle_style style = handle_style(handle);
-    file->fh = (uintptr_t)handle;
-    file->keep_cache = style == HANDLE_CACHED || style == HANDLE_LARGE;
-    file->direct_io =
-        style == HANDLE_LARGE ? session_of(request)->maps_direct_files : style != HANDLE_CACHED;
-    file->nonseekable = style == HANDLE_STREAM;
-}
-
-static void reply_open(fuse_req_t request, fuse_ino_t node, int error, struct handle *handle,
+static void reply_open(fuse_req_t request, fuse_ino_t node, int error, struct open_file *opened,
                        struct fuse_file_info *file)
 {
-    if (error)
+    if (error) {
+        open_file_close(opened);
         reply_error(request, node, NULL, error);
-    else if (fuse_reply_open(request, file) == -ENOENT)
-        handle_close(handle);
+        return;
+    }
+    open_file_describe(opened, node, file);
+    if (fuse_reply_open(request, file) == -ENOENT)
+        open_file_close(opened);
 }
 
 static void on_init(void *context, struct fuse_conn_info *connection)
 {
     struct session *session = context;
-    unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_ATOMIC_O_TRUNC |
-                      FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS |
-                      FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_DONT_MASK;
+    /* FUSE_CAP_ASYNC_DIO is left out: with it, io_uring never moves an O_DIRECT file's position. */
+    unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_POSIX_LOCKS |
+                      FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_PARALLEL_DIROPS |
+                      FUSE_CAP_READDIRPLUS | FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_DONT_MASK;
     connection->want = connection->capable & wanted;
     connection->max_write = REQUEST_SIZE;
     connection->max_background = connection->congestion_threshold = BACKGROUND_REQUESTS;
@@ -194,27 +191,35 @@ static int create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_
     struct session *session = session_of(request);
     struct caller caller = caller_of(request);
     int error = tree_create(session->tree, &caller, parent, name, mode, flags, entry, handle);
-    /* With an offset below zero this drops only attributes, and takes no lock that a request holds.
-     */
-    if (!error && session->is_shared && handle_style(*handle) == HANDLE_VERB)
+    if (error) {
+        *handle = NULL;
+        return error;
+    }
+    /* With a negative offset this drops only attributes, and takes no lock that a request holds. */
+    if (session->is_shared && handle_style(*handle) == HANDLE_VERB)
         fuse_lowlevel_notify_inval_inode(session->fuse, parent, -1, 0);
-    return error;
+    return 0;
 }
 
 static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
                       struct fuse_file_info *file)
 {
     struct entry entry;
-    struct handle *handle;
-    int error = create(request, parent, name, mode, file->flags, &entry, &handle);
+    struct open_file *opened;
+    int error = open_file_new(session_of(request), &opened);
+    if (error)
+        tree_fail_attempt(tree_of(request), parent, error);
+    else
+        error = create(request, parent, name, mode, file->flags, &entry, &opened->handle);
     if (error) {
+        open_file_close(opened);
         reply_error(request, parent, name, error);
         return;
     }
     struct fuse_entry_param parameters = parameters_of(&entry);
-    describe_handle(request, handle, file);
+    open_file_describe(opened, entry.node, file);
     if (fuse_reply_create(request, &parameters, file) == -ENOENT)
-        handle_close(handle);
+        open_file_close(opened);
 }
 
 static int refuse_special_file(void)
@@ -269,8 +274,8 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
     reply_error(request, parent, name, error);
 }
 
-/* This waits for the file's pages, so a read that was waiting for us would leave a killed daemon
- * unable to die. */
+/* This call waits for the file's pages. No read of the file may be under way, or a daemon that is
+ * killed meanwhile could never die. */
 static void fill_page_cache(void *session, node_id node, char *bytes, size_t size)
 {
     struct fuse_bufvec contents = FUSE_BUFVEC_INIT(size);
@@ -279,36 +284,73 @@ static void fill_page_cache(void *session, node_id node, char *bytes, size_t siz
                                FUSE_BUF_NO_SPLICE);
 }
 
+static int open_node(fuse_req_t request, fuse_ino_t node, int flags, struct open_file **opened)
+{
+    struct session *session = session_of(request);
+    int error = open_file_new(session, opened);
+    if (error) {
+        if ((flags & O_ACCMODE) != O_RDONLY)
+            tree_fail_attempt(session->tree, node, error);
+        return error;
+    }
+    struct caller caller = caller_of(request);
+    struct handle *handle;
+    if ((error = tree_open(session->tree, &caller, node, flags, &handle)))
+        return error;
+    (*opened)->handle = handle;
+    if (session->fills_pages_safely)
+        handle_offer_bytes(handle, worker_buffer(), fill_page_cache, session);
+    return 0;
+}
+
 static void on_open(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
 {
-    struct caller caller = caller_of(request);
-    struct handle *handle = NULL;
-    int error = tree_open(tree_of(request), &caller, node, file->flags, &handle);
-    if (!error)
-        describe_handle(request, handle, file);
-    if (!error && session_of(request)->fills_pages_safely)
-        handle_offer_bytes(handle, worker_buffer(), fill_page_cache, session_of(request));
-    reply_open(request, node, error, handle, file);
+    struct open_file *opened;
+    int error = open_node(request, node, file->flags, &opened);
+    reply_open(request, node, error, opened, file);
+}
+
+static struct transfer transfer_of(fuse_req_t request, off_t offset, size_t size,
+                                   const struct fuse_file_info *file)
+{
+    return (struct transfer){.offset = offset,
+                             .size = size,
+                             .owner = file->lock_owner,
+                             .thread = fuse_req_ctx(request)->pid};
+}
+
+/* Replies and returns 0, or returns an error for the caller to reply with. */
+static int answer_read(fuse_req_t request, size_t size, off_t offset,
+                       const struct fuse_file_info *file)
+{
+    struct open_file *opened = open_file_of(file->fh);
+    struct transfer transfer = transfer_of(request, offset, size, file);
+    if (size > REQUEST_SIZE)
+        return -EINVAL;
+    if (handle_style(opened->handle) == HANDLE_STREAM)
+        return wait_file_read(opened, request, size, file);
+    if (!transfer.owner)
+        return page_reads_answer(opened, request, offset, size);
+    ssize_t got = open_file_read(opened, &transfer, worker_buffer());
+    if (got < 0)
+        return got;
+    fuse_reply_buf(request, worker_buffer(), got);
+    return 0;
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
                     struct fuse_file_info *file)
 {
-    struct handle *handle = handle_of(file);
-    char *bytes = worker_buffer();
-    ssize_t got = size <= REQUEST_SIZE ? handle_read(handle, offset, size, bytes) : -EINVAL;
-    if (got >= 0)
-        fuse_reply_buf(request, bytes, got);
-    else if (got == -EAGAIN && handle_style(handle) == HANDLE_STREAM && !(file->flags & O_NONBLOCK))
-        waiting_room_add(session_of(request)->waiting_room, request, node, handle, size);
-    else
-        reply_error(request, node, NULL, got);
+    int error = answer_read(request, size, offset, file);
+    if (error)
+        reply_error(request, node, NULL, error);
 }
 
 static void on_write(fuse_req_t request, fuse_ino_t node, const char *bytes, size_t size,
                      off_t offset, struct fuse_file_info *file)
 {
-    int error = handle_write(handle_of(file), offset, bytes, size);
+    struct transfer transfer = transfer_of(request, offset, size, file);
+    int error = open_file_write(open_file_of(file->fh), &transfer, bytes);
     if (error)
         reply_error(request, node, NULL, error);
     else
@@ -319,36 +361,47 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t node, int mode, off_t of
                          struct fuse_file_info *file)
 {
     reply_error(request, node, NULL,
-                mode ? -EOPNOTSUPP : handle_extend(handle_of(file), offset + size));
+                mode ? -EOPNOTSUPP : handle_extend(open_file_of(file->fh)->handle, offset + size));
 }
 
+/* The kernel sends a flush for each close of a descriptor, and a release after the last. */
 static void on_flush(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
 {
-    reply_error(request, node, NULL, handle_flush(handle_of(file)));
+    struct open_file *opened = open_file_of(file->fh);
+    locks_drop_owner(opened, file->lock_owner);
+    reply_error(request, node, NULL, open_file_flush(opened, file->lock_owner));
 }
 
-/* Nothing in an attempt outlives a crash but by a commit or a checkpoint, which do their own syncs.
+/* This syncs nothing. Only a commit or a checkpoint outlives a crash, and each does its own syncs.
  */
 static void on_fsync(fuse_req_t request, fuse_ino_t node, int data_only,
                      struct fuse_file_info *file)
 {
     (void)data_only;
-    on_flush(request, node, file);
+    reply_error(request, node, NULL, handle_flush(open_file_of(file->fh)->handle));
+}
+
+void release_file(struct open_file *opened)
+{
+    locks_drop_file(opened);
+    open_file_close(opened);
 }
 
 static void on_release(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
 {
     (void)node;
-    handle_close(handle_of(file));
+    release_file(open_file_of(file->fh));
     fuse_reply_err(request, 0);
 }
 
 static void on_opendir(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
 {
-    struct handle *handle = NULL;
-    int error = tree_open_folder(tree_of(request), node, &handle);
-    file->fh = (uintptr_t)handle;
-    reply_open(request, node, error, handle, file);
+    struct open_file *opened;
+    struct handle *handle;
+    int error = open_file_new(session_of(request), &opened);
+    if (!error && !(error = tree_open_folder(tree_of(request), node, &handle)))
+        opened->handle = handle;
+    reply_open(request, node, error, opened, file);
 }
 
 static int next_listed(struct handle *handle, off_t place, struct listed *listed)
@@ -393,13 +446,13 @@ static void list(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
 static void on_readdir(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
                        struct fuse_file_info *file)
 {
-    list(request, node, size, place, handle_of(file), false);
+    list(request, node, size, place, open_file_of(file->fh)->handle, false);
 }
 
 static void on_readdirplus(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
                            struct fuse_file_info *file)
 {
-    list(request, node, size, place, handle_of(file), true);
+    list(request, node, size, place, open_file_of(file->fh)->handle, true);
 }
 
 static void on_statfs(fuse_req_t request, fuse_ino_t node)
@@ -435,6 +488,9 @@ const struct fuse_lowlevel_ops operations = {
     .flush = on_flush,
     .fsync = on_fsync,
     .release = on_release,
+    .getlk = on_getlk,
+    .setlk = on_setlk,
+    .flock = on_flock,
     .opendir = on_opendir,
     .readdir = on_readdir,
     .readdirplus = on_readdirplus,

@@ -8,7 +8,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/logger.h"
-#include "fs/fuse/session.h"
+#include "fs/fuse/locks.h"
+#include "fs/fuse/page_reads.h"
 
 static sigset_t awaited_signals(void)
 {
@@ -135,9 +136,12 @@ int server_run(struct catalog *catalog, const struct server_options *options)
     struct session session = {.tree = tree_new(catalog, options->is_shared),
                               .is_shared = options->is_shared,
                               .max_read = options->max_read,
-                              .waiting_room = waiting_room_open(catalog)};
-    int error = session.tree && session.waiting_room ? mount_session(&session, catalog, options)
-                                                     : out_of_memory();
+                              .waiting_room = waiting_room_open(catalog),
+                              .locks = lock_table_new(),
+                              .windows = window_cache_new(),
+                              .open_files_lock = PTHREAD_MUTEX_INITIALIZER};
+    bool has_parts = session.tree && session.waiting_room && session.locks && session.windows;
+    int error = has_parts ? mount_session(&session, catalog, options) : out_of_memory();
     bool is_mounted = !error;
     if (is_mounted)
         error = serve(&session, options);
@@ -146,6 +150,10 @@ int server_run(struct catalog *catalog, const struct server_options *options)
         unmount(&session, options->is_mounted(options->context));
     if (session.fuse)
         fuse_session_destroy(session.fuse);
+    window_cache_free(session.windows);
+    lock_table_free(session.locks);
+    while (!LIST_EMPTY(&session.open_files))
+        open_file_close(LIST_FIRST(&session.open_files));
     tree_free(session.tree);
     return error;
 }

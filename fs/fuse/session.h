@@ -17,6 +17,11 @@ struct session {
     _Atomic bool fills_pages_safely; /* the kernel zeroes the rest of a page that we fill in part */
     _Atomic bool is_disconnected;
     struct waiting_room *waiting_room;
+    struct lock_table *locks;
+    struct window_cache *windows;
+    _Atomic int unended_lines; /* how many open .config files have a last line with no newline */
+    pthread_mutex_t open_files_lock; /* protects open_files; a leaf */
+    LIST_HEAD(, open_file) open_files;
 };
 
 extern const struct fuse_lowlevel_ops operations;
@@ -24,26 +29,49 @@ extern const struct fuse_lowlevel_ops operations;
 /* Replies with an error, and records it in .errors if it came with a sentence. */
 void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error);
 
+struct open_file;
+
+/* Does all that follows the last close of a file. */
+void release_file(struct open_file *opened);
+
 /* Answers the kernel's first request, which settles what both sides can do. */
 int wire_handshake(struct session *session);
 
 enum request_cost { REQUEST_QUICK, REQUEST_COPIES, REQUEST_WAITS };
 
-/* A guess, from a request as it was read from the device. */
+/* Each of these takes a request as it was read from the device. */
 enum request_cost wire_cost(const void *request);
-/* Has libfuse call the handler for a request as it was read from the device. */
+bool wire_may_write_to_disk(const void *request);
+/* The kernel queues a release before close returns, but does not wait for the reply. An ordered
+ * release has effects that programs can see, so it must finish before any later request that
+ * follows releases begins. */
+bool wire_is_ordered_release(const void *request);
+bool wire_follows_releases(const struct session *session, const void *request);
+/* Has libfuse call the request's handler. */
 void wire_answer(struct session *session, void *request, size_t size);
 
-/* The threads that read and answer requests. */
+/* Starts the threads that read and answer requests. */
 struct workers *workers_start(struct session *session);
-/* Lets each finish its request. */
+/* Waits until every request that has been read is answered. */
 void workers_stop(struct workers *workers);
-/* This thread's room for REQUEST_SIZE bytes of a reply to a request that carries none. */
+/* Returns this worker's buffer for a reply of up to REQUEST_SIZE bytes. It overlaps the data of a
+ * write, so a write's handler must not use it. */
 char *worker_buffer(void);
 
-/* Reads of .wait that have no answer yet. One thread serves them all. */
+/* A request that cannot be answered yet. It holds no worker while it waits. */
+struct waiting_request {
+    fuse_req_t request;
+    fuse_ino_t node;
+    /* Replies and returns 0, or returns an error for the room to reply with. After -EAGAIN it is
+     * called again whenever the room is woken. */
+    int (*try_to_answer)(struct waiting_request *waiting);
+    TAILQ_ENTRY(waiting_request) link;
+};
+
+/* The room is woken whenever a shuffle makes progress. */
 struct waiting_room *waiting_room_open(struct catalog *catalog);
-void waiting_room_add(struct waiting_room *room, fuse_req_t request, fuse_ino_t node,
-                      struct handle *handle, size_t size);
-/* Fails the reads that are still there. */
+/* Takes over `waiting`, which is the start of a block from malloc. */
+void waiting_room_add(struct waiting_room *room, struct waiting_request *waiting);
+void waiting_room_wake(struct waiting_room *room);
+/* Fails the requests that are still there. */
 void waiting_room_close(struct waiting_room *room);

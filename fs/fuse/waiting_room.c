@@ -1,78 +1,73 @@
-/* Reads of .wait that have no answer yet. Only the room's thread replies to them, so an answer and
- * an interrupt cannot both happen, and no line is lost to a signal. */
+/* Requests that have no answer yet: reads of .wait, and calls that wait for a file lock. Only the
+ * room's thread replies to them, so a request cannot be both answered and interrupted, and no line
+ * of .wait is lost to a signal. */
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/fuse/session.h"
 
-enum { READ_MAX = 4096 };
-
-struct waiting {
-    fuse_req_t request;
-    fuse_ino_t node;
-    struct handle *handle;
-    size_t size;
-    TAILQ_ENTRY(waiting) link;
-};
-
-TAILQ_HEAD(waiting_list, waiting);
+TAILQ_HEAD(waiting_list, waiting_request);
 
 struct waiting_room {
     struct catalog *catalog;
     pthread_t thread;
     pthread_mutex_t lock; /* protects the rest; a leaf */
-    pthread_cond_t stirred;
+    pthread_cond_t woken;
     struct waiting_list arrivals;
     bool has_news, closing;
 };
 
-static void stir(void *context)
+void waiting_room_wake(struct waiting_room *room)
 {
-    struct waiting_room *room = context;
     HOLD(&room->lock);
     room->has_news = true;
-    pthread_cond_signal(&room->stirred);
+    pthread_cond_signal(&room->woken);
+}
+
+static void on_progress(void *room)
+{
+    waiting_room_wake(room);
 }
 
 static void on_interrupt(fuse_req_t request, void *room)
 {
     (void)request;
-    stir(room);
+    waiting_room_wake(room);
 }
 
-static bool try_to_answer(const struct waiting *waiting, bool closing)
+/* Returns whether the request has had its reply. */
+static bool retry_request(struct waiting_request *waiting, bool closing)
 {
-    char bytes[READ_MAX];
     error_clear();
-    ssize_t size = handle_read(waiting->handle, 0, MIN(waiting->size, sizeof bytes), bytes);
-    if (size == -EAGAIN && (closing || fuse_req_interrupted(waiting->request)))
-        size = closing ? -ENOTCONN : -EINTR;
-    if (size >= 0)
-        fuse_reply_buf(waiting->request, bytes, size);
-    else if (size != -EAGAIN)
-        reply_error(waiting->request, waiting->node, NULL, size);
-    return size != -EAGAIN;
+    int error = waiting->try_to_answer(waiting);
+    if (error == -EAGAIN && closing)
+        error = -ENOTCONN;
+    if (error == -EAGAIN && fuse_req_interrupted(waiting->request))
+        error = -EINTR;
+    if (error && error != -EAGAIN)
+        reply_error(waiting->request, waiting->node, NULL, error);
+    return error != -EAGAIN;
 }
 
-static void *attend(void *context)
+static void *serve_waiting_requests(void *context)
 {
     struct waiting_room *room = context;
-    struct waiting_list seated = TAILQ_HEAD_INITIALIZER(seated);
+    struct waiting_list pending = TAILQ_HEAD_INITIALIZER(pending);
     for (bool closing = false; !closing;) {
         pthread_mutex_lock(&room->lock);
         while (!room->has_news && !room->closing && TAILQ_EMPTY(&room->arrivals))
-            pthread_cond_wait(&room->stirred, &room->lock);
+            pthread_cond_wait(&room->woken, &room->lock);
         closing = room->closing;
-        /* With no news, only the newcomers need asking. */
-        struct waiting *waiting = TAILQ_FIRST(&room->arrivals);
-        TAILQ_CONCAT(&seated, &room->arrivals, link);
+        /* Unless something has changed, only the new arrivals need to be tried. */
+        struct waiting_request *waiting = TAILQ_FIRST(&room->arrivals);
+        TAILQ_CONCAT(&pending, &room->arrivals, link);
         if (room->has_news || closing)
-            waiting = TAILQ_FIRST(&seated);
+            waiting = TAILQ_FIRST(&pending);
         room->has_news = false;
         pthread_mutex_unlock(&room->lock);
-        for (struct waiting *next; waiting; waiting = next) {
+        for (struct waiting_request *next; waiting; waiting = next) {
             next = TAILQ_NEXT(waiting, link);
-            if (try_to_answer(waiting, closing)) {
-                TAILQ_REMOVE(&seated, waiting, link);
+            if (retry_request(waiting, closing)) {
+                TAILQ_REMOVE(&pending, waiting, link);
                 free(waiting);
             }
         }
@@ -80,10 +75,10 @@ static void *attend(void *context)
     return NULL;
 }
 
-static void listen_to(struct catalog *catalog, struct waiting_room *room)
+static void watch_progress(struct catalog *catalog, struct waiting_room *room)
 {
     HOLD(&catalog->lock);
-    catalog->on_progress = room ? stir : NULL;
+    catalog->on_progress = room ? on_progress : NULL;
     catalog->progress_context = room;
 }
 
@@ -94,39 +89,32 @@ struct waiting_room *waiting_room_open(struct catalog *catalog)
         return NULL;
     *room = (struct waiting_room){.catalog = catalog,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .stirred = PTHREAD_COND_INITIALIZER,
+                                  .woken = PTHREAD_COND_INITIALIZER,
                                   .arrivals = TAILQ_HEAD_INITIALIZER(room->arrivals)};
-    if (pthread_create(&room->thread, NULL, attend, room)) {
+    if (pthread_create(&room->thread, NULL, serve_waiting_requests, room)) {
         free(room);
         return NULL;
     }
-    listen_to(catalog, room);
+    watch_progress(catalog, room);
     return room;
 }
 
-void waiting_room_add(struct waiting_room *room, fuse_req_t request, fuse_ino_t node,
-                      struct handle *handle, size_t size)
+void waiting_room_add(struct waiting_room *room, struct waiting_request *waiting)
 {
-    struct waiting *waiting = malloc(sizeof *waiting);
-    if (!waiting) {
-        reply_error(request, node, NULL, out_of_memory());
-        return;
-    }
-    *waiting = (struct waiting){.request = request, .node = node, .handle = handle, .size = size};
-    fuse_req_interrupt_func(request, on_interrupt, room);
+    fuse_req_interrupt_func(waiting->request, on_interrupt, room);
     HOLD(&room->lock);
     TAILQ_INSERT_TAIL(&room->arrivals, waiting, link);
-    pthread_cond_signal(&room->stirred);
+    pthread_cond_signal(&room->woken);
 }
 
 void waiting_room_close(struct waiting_room *room)
 {
     if (!room)
         return;
-    listen_to(room->catalog, NULL);
+    watch_progress(room->catalog, NULL);
     pthread_mutex_lock(&room->lock);
     room->closing = true;
-    pthread_cond_signal(&room->stirred);
+    pthread_cond_signal(&room->woken);
     pthread_mutex_unlock(&room->lock);
     pthread_join(room->thread, NULL);
     free(room);

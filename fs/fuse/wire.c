@@ -1,4 +1,5 @@
-/* The bytes that pass between libfuse and the kernel, where we must see them. */
+/* Reads and amends the raw messages between libfuse and the kernel, where libfuse has no call for
+ * what is needed. */
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <unistd.h>
@@ -6,7 +7,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/error.h"
 #include "fs/base/metrics.h"
-#include "fs/fuse/session.h"
+#include "fs/fuse/open_file.h"
 
 enum {
     MAPS_DIRECT_FILES = 1 << (36 - 32), /* FUSE_DIRECT_IO_ALLOW_MMAP, in the second word of flags */
@@ -15,12 +16,14 @@ enum {
 
 static _Thread_local const struct fuse_in_header *current_request;
 
-/* Asks for what libfuse 3.14 has no way to. */
+/* Asks for the features that libfuse 3.14 cannot ask for. */
 static void amend_first_reply(struct session *session, const struct fuse_init_in *offer,
                               struct fuse_init_out *reply)
 {
     /* No file here has privileges to lose, so the kernel need not look for them at each write. */
     reply->flags |= offer->flags & FUSE_HANDLE_KILLPRIV_V2;
+    /* That libfuse accepts FUSE_CAP_PARALLEL_DIROPS, but never passes it on. */
+    reply->flags |= offer->flags & FUSE_PARALLEL_DIROPS;
     /* Since Linux 6.6 a file that bypasses the page cache can still be mapped. */
     if (!(offer->flags & FUSE_INIT_EXT) || !(offer->flags2 & MAPS_DIRECT_FILES))
         return;
@@ -29,14 +32,18 @@ static void amend_first_reply(struct session *session, const struct fuse_init_in
     session->maps_direct_files = true;
 }
 
-/* When libfuse has no memory for a request it refuses it unseen. A writer may never hear of that,
- * and the kernel does not repeat a release. */
-static void make_up_for(struct session *session, const struct fuse_in_header *request)
+static struct open_file *released_file(const struct fuse_in_header *request)
+{
+    return open_file_of(((const struct fuse_release_in *)(request + 1))->fh);
+}
+
+/* When libfuse has no memory for a request, it refuses it without calling the handler. The kernel
+ * does not repeat a release, and a writer may never hear of a lost write, so its attempt fails. */
+static void handle_dropped_request(struct session *session, const struct fuse_in_header *request)
 {
     uint32_t operation = request->opcode;
     if (operation == FUSE_RELEASE || operation == FUSE_RELEASEDIR)
-        handle_close(
-            (struct handle *)(uintptr_t)((const struct fuse_release_in *)(request + 1))->fh);
+        release_file(released_file(request));
     if (operation == FUSE_WRITE || operation == FUSE_CREATE || operation == FUSE_SETATTR ||
         operation == FUSE_FALLOCATE ||
         (operation == FUSE_OPEN &&
@@ -55,7 +62,7 @@ static ssize_t send_reply(int device, struct iovec *parts, int count, void *sess
         ((struct session *)session)->is_disconnected = true;
     /* Our own refusals come with a sentence. */
     if (request && reply->error == -ENOMEM && !*error_text())
-        make_up_for(session, request);
+        handle_dropped_request(session, request);
     return writev(device, parts, count);
 }
 
@@ -80,6 +87,7 @@ static void name_operations(void)
                                                        [FUSE_READDIR] = "readdir",
                                                        [FUSE_RELEASEDIR] = "releasedir",
                                                        [FUSE_CREATE] = "create",
+                                                       [FUSE_SETLKW] = "setlkw",
                                                        [FUSE_BATCH_FORGET] = "batch_forget",
                                                        [FUSE_READDIRPLUS] = "readdirplus",
                                                        [FUSE_RENAME2] = "rename2"};
@@ -107,6 +115,39 @@ enum request_cost wire_cost(const void *bytes)
     default:
         return REQUEST_QUICK;
     }
+}
+
+bool wire_may_write_to_disk(const void *request)
+{
+    switch (((const struct fuse_in_header *)request)->opcode) {
+    case FUSE_CREATE:
+    case FUSE_MKNOD:
+    case FUSE_MKDIR:
+    case FUSE_RENAME:
+    case FUSE_RENAME2:
+    case FUSE_UNLINK:
+    case FUSE_RMDIR:
+    case FUSE_SETATTR:
+    case FUSE_WRITE:
+    case FUSE_FALLOCATE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool wire_is_ordered_release(const void *request)
+{
+    return ((const struct fuse_in_header *)request)->opcode == FUSE_RELEASE &&
+           open_file_needs_ordered_release(released_file(request));
+}
+
+bool wire_follows_releases(const struct session *session, const void *request)
+{
+    uint32_t operation = ((const struct fuse_in_header *)request)->opcode;
+    if (operation == FUSE_GETLK || operation == FUSE_SETLK || operation == FUSE_SETLKW)
+        return true;
+    return session->unended_lines > 0 && operation != FUSE_READ && operation != FUSE_RELEASE;
 }
 
 void wire_answer(struct session *session, void *request, size_t size)

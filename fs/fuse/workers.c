@@ -1,15 +1,15 @@
-/* The worker threads.
+/* The worker threads, which read requests from the FUSE device and answer them.
  *
- * Waking a thread on an idle core costs several times what a small request does. So a thread that
- * has answered one keeps asking the device for a moment, yielding its core in between, and only the
- * last to give up sleeps on the device. The others park.
+ * Waking a thread on an idle core costs several times what a small request does. So a worker that
+ * has answered a request polls the device for a moment, and yields its core between polls. Only the
+ * last worker to give up sleeps on the device. The others park on a semaphore.
  *
- * When none is left listening, a parked thread is called if the request will wait for the disk, or
+ * When no worker is left listening, a parked one is woken if the request will wait for the disk, or
  * if a core is free and there is work for it: a large copy, or a second program. Any request may
- * block unforeseen, so a watchman calls one too when none has been listening for a while.
+ * block unexpectedly, so a watchdog also wakes a worker when none has listened for a while.
  *
- * The scheduler tends to wake a thread on its waker's core, and leaves the free one idle. So a
- * thread that is called for a free core is barred from its caller's until it has woken. */
+ * The scheduler tends to wake a thread on its waker's core, and to leave the free core idle. So a
+ * worker that is woken for a free core is barred from its waker's core until it runs. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -22,17 +22,19 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/fuse/disk_queue.h"
 #include "fs/fuse/session.h"
 
 enum {
     THREADS_MAX = 96,
+    DISK_WRITERS_MAX = 64, /* the other workers stay free for reads while the disk is stalled */
     CORES_MAX = 16,
     STACK_SIZE = 1 << 20,
     /* The kernel walks the page tables for every page that it copies, so the busiest threads'
      * buffers are one huge page each. A request and a reply share it: only one is ever large. */
     BUFFER_SIZE = 2 << 20,
-    REPLY_OFFSET = 16 * 1024,
-    REQUEST_OFFSET = 4096 - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in),
+    PAGES_BEFORE_REPLY = 4,
+    RELEASE_POLL_MICROSECONDS = 50,
 };
 
 #define POLL_TIME (NANOSECONDS / 20000)
@@ -46,24 +48,28 @@ struct worker {
     struct workers *all;
     pthread_t thread;
     char *buffer;
-    sem_t called;
+    sem_t woken;
     bool is_parked; /* protected by the lock */
-    bool is_barred; /* from a core, by whoever called it */
+    bool is_barred; /* from a core, by whoever woke it */
     cpu_set_t own_cores;
+    /* This is odd while the worker may hold an ordered release: from before each read of the device
+     * until it knows that it got none, or has answered it. */
+    _Atomic uint64_t release_phase;
 };
 
 struct workers {
     struct session *session;
+    struct disk_queue disk_queue;
     int device, stop_event, cores;
     _Atomic bool stopping, is_watched;
-    _Atomic int listeners; /* threads that are asking the device, or have been called to */
+    _Atomic int listeners; /* threads that poll the device, or have been woken to */
     _Atomic int awake;     /* threads that are not parked */
     _Atomic uint32_t last_client;
     _Atomic int64_t polls_from, last_heard;
-    pthread_t watchman;
+    pthread_t watchdog;
     sem_t watch;
     pthread_mutex_t lock; /* protects the rest */
-    int count;
+    _Atomic int count;    /* may be read without the lock */
     struct worker each[THREADS_MAX];
 };
 
@@ -74,12 +80,24 @@ char *worker_buffer(void)
     return reply_buffer;
 }
 
+/* A request is placed so that the data of a write starts on a page boundary. */
+static size_t request_offset(void)
+{
+    return getpagesize() - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in);
+}
+
+static size_t reply_offset(void)
+{
+    return (size_t)PAGES_BEFORE_REPLY * getpagesize();
+}
+
+/* The first few workers do nearly all the work, and keep their buffers while parked. */
 static bool is_regular(const struct worker *worker)
 {
     return worker - worker->all->each < worker->all->cores + 2;
 }
 
-static void *work(void *context);
+static void *run_worker(void *context);
 
 static bool start_thread(pthread_t *thread, void *(*run)(void *context), void *context)
 {
@@ -91,7 +109,7 @@ static bool start_thread(pthread_t *thread, void *(*run)(void *context), void *c
     return started;
 }
 
-/* The lock is held. It starts parked. */
+/* Adds a parked worker. The lock is held. */
 static bool add_worker(struct workers *workers)
 {
     struct worker *worker = &workers->each[workers->count];
@@ -100,8 +118,8 @@ static bool add_worker(struct workers *workers)
     if (!worker->buffer)
         return false;
     madvise(worker->buffer, BUFFER_SIZE, is_regular(worker) ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-    sem_init(&worker->called, 0, 0);
-    bool started = start_thread(&worker->thread, work, worker);
+    sem_init(&worker->woken, 0, 0);
+    bool started = start_thread(&worker->thread, run_worker, worker);
     workers->count += started;
     if (!started)
         free(worker->buffer);
@@ -117,8 +135,8 @@ static bool bar_from_this_core(struct worker *worker)
     return !pthread_setaffinity_np(worker->thread, sizeof others, &others);
 }
 
-/* The first that is parked, so that the same few stay warm. */
-static bool call_worker(struct workers *workers, bool to_another_core)
+/* Wakes the first worker that is parked, so that the same few stay warm. */
+static bool wake_worker(struct workers *workers, bool to_another_core)
 {
     HOLD(&workers->lock);
     int i = 0;
@@ -130,14 +148,14 @@ static bool call_worker(struct workers *workers, bool to_another_core)
     workers->each[i].is_barred = to_another_core && bar_from_this_core(&workers->each[i]);
     workers->listeners++;
     workers->awake++;
-    sem_post(&workers->each[i].called);
+    sem_post(&workers->each[i].woken);
     return true;
 }
 
 static void park(struct worker *worker)
 {
     if (!is_regular(worker))
-        madvise(worker->buffer + REPLY_OFFSET, BUFFER_SIZE - REPLY_OFFSET, MADV_DONTNEED);
+        madvise(worker->buffer + reply_offset(), BUFFER_SIZE - reply_offset(), MADV_DONTNEED);
     HOLD(&worker->all->lock);
     worker->is_parked = true;
     worker->all->awake--;
@@ -152,13 +170,33 @@ static bool stop_listening(struct workers *workers)
     return false;
 }
 
-/* Returns the size of the next request, or 0 if this thread is not needed. */
-static size_t listen_for_request(struct workers *workers, void *into)
+static ssize_t read_device(struct worker *worker, void *into)
 {
+    worker->release_phase++;
+    ssize_t size = read(worker->all->device, into, BUFFER_SIZE - request_offset());
+    if (size < (ssize_t)sizeof(struct fuse_in_header) || !wire_is_ordered_release(into))
+        worker->release_phase++;
+    return size;
+}
+
+/* Waits until every ordered release that was read before this call has been answered. */
+static void await_earlier_releases(struct workers *workers)
+{
+    for (int i = 0; i < workers->count; i++) {
+        uint64_t phase = workers->each[i].release_phase;
+        while (phase % 2 && workers->each[i].release_phase == phase)
+            usleep(RELEASE_POLL_MICROSECONDS);
+    }
+}
+
+/* Returns the size of the next request, or 0 if this thread is not needed. */
+static size_t listen_for_request(struct worker *worker, void *into)
+{
+    struct workers *workers = worker->all;
     int64_t start = clock_now(), now = start;
     bool was_kept_waiting = false;
     while (!workers->stopping) {
-        ssize_t size = read(workers->device, into, BUFFER_SIZE - REQUEST_OFFSET);
+        ssize_t size = read_device(worker, into);
         if (size >= (ssize_t)sizeof(struct fuse_in_header)) {
             if (was_kept_waiting)
                 workers->polls_from = now + POLL_PAUSE;
@@ -187,8 +225,14 @@ static size_t listen_for_request(struct workers *workers, void *into)
     return 0;
 }
 
-static void serve(struct workers *workers, struct fuse_in_header *request, size_t size)
+static void answer_request(void *session, void *request, size_t size)
 {
+    wire_answer(session, request, size);
+}
+
+static void serve_request(struct worker *worker, struct fuse_in_header *request, size_t size)
+{
+    struct workers *workers = worker->all;
     bool is_new_client =
         request->pid && atomic_exchange(&workers->last_client, request->pid) != request->pid;
     workers->last_heard = clock_now();
@@ -196,34 +240,41 @@ static void serve(struct workers *workers, struct fuse_in_header *request, size_
         enum request_cost cost = wire_cost(request);
         /* While polling is paused other programs want the cores, and none may be free. */
         if (cost == REQUEST_WAITS)
-            call_worker(workers, false);
+            wake_worker(workers, false);
         else if ((cost == REQUEST_COPIES || is_new_client) && workers->awake < workers->cores)
-            call_worker(workers, workers->last_heard >= workers->polls_from);
+            wake_worker(workers, workers->last_heard >= workers->polls_from);
         if (!workers->is_watched && !atomic_exchange(&workers->is_watched, true))
             sem_post(&workers->watch);
     }
-    wire_answer(workers->session, request, size);
+    if (wire_follows_releases(workers->session, request))
+        await_earlier_releases(workers);
+    if (wire_may_write_to_disk(request))
+        disk_queue_submit(&workers->disk_queue, request, size);
+    else
+        wire_answer(workers->session, request, size);
+    if (worker->release_phase % 2)
+        worker->release_phase++;
     workers->listeners++;
 }
 
-static void *work(void *context)
+static void *run_worker(void *context)
 {
     struct worker *worker = context;
     struct workers *workers = worker->all;
-    struct fuse_in_header *request = (void *)(worker->buffer + REQUEST_OFFSET);
-    reply_buffer = worker->buffer + REPLY_OFFSET;
-    while (!TEMP_FAILURE_RETRY(sem_wait(&worker->called)) && !workers->stopping) {
+    struct fuse_in_header *request = (void *)(worker->buffer + request_offset());
+    reply_buffer = worker->buffer + reply_offset();
+    while (!TEMP_FAILURE_RETRY(sem_wait(&worker->woken)) && !workers->stopping) {
         if (worker->is_barred)
             sched_setaffinity(0, sizeof worker->own_cores, &worker->own_cores);
-        for (size_t size; (size = listen_for_request(workers, request));)
-            serve(workers, request, size);
+        for (size_t size; (size = listen_for_request(worker, request));)
+            serve_request(worker, request, size);
         park(worker);
     }
     return NULL;
 }
 
-/* It sleeps for good once the mount is idle. */
-static void *watch(void *context)
+/* While the mount is idle, the watchdog sleeps until the next request. */
+static void *run_watchdog(void *context)
 {
     struct workers *workers = context;
     while (!workers->stopping) {
@@ -236,7 +287,7 @@ static void *watch(void *context)
             continue;
         }
         workers->is_watched = true;
-        call_worker(workers, false);
+        wake_worker(workers, false);
     }
     return NULL;
 }
@@ -260,13 +311,14 @@ struct workers *workers_start(struct session *session)
                                 .cores = MIN(cores, CORES_MAX),
                                 .polls_from = cores > 1 ? 0 : NEVER,
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+    disk_queue_init(&workers->disk_queue, DISK_WRITERS_MAX, answer_request, session);
     sem_init(&workers->watch, 0, 0);
     if (workers->stop_event < 0 || fcntl(workers->device, F_SETFL, O_NONBLOCK) < 0 ||
-        !start_thread(&workers->watchman, watch, workers)) {
+        !start_thread(&workers->watchdog, run_watchdog, workers)) {
         free_workers(workers);
         return NULL;
     }
-    if (call_worker(workers, false))
+    if (wake_worker(workers, false))
         return workers;
     workers_stop(workers);
     return NULL;
@@ -279,9 +331,9 @@ void workers_stop(struct workers *workers)
     pthread_mutex_unlock(&workers->lock);
     eventfd_write(workers->stop_event, 1);
     sem_post(&workers->watch);
-    pthread_join(workers->watchman, NULL);
+    pthread_join(workers->watchdog, NULL);
     for (int i = 0; i < workers->count; i++) {
-        sem_post(&workers->each[i].called);
+        sem_post(&workers->each[i].woken);
         pthread_join(workers->each[i].thread, NULL);
         free(workers->each[i].buffer);
     }

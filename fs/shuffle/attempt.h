@@ -20,13 +20,6 @@
 
 struct file;
 
-/* How many write calls a thread had made when it created a file. */
-struct write_sample {
-    _Atomic enum habit *habit; /* that it is to decide; NULL once it is over */
-    pid_t thread;
-    uint64_t calls, log_size, files;
-};
-
 struct attempt {
     struct object object;
     int64_t row;       /* also its log's id */
@@ -54,7 +47,6 @@ struct attempt {
     struct object_names files; /* held */
     size_t file_count;
     int writers;
-    struct write_sample sample;
     struct in_place in_place;
     bool published;
     struct datafile *doubtful_log;     /* held: see commit_retract */

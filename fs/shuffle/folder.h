@@ -15,9 +15,6 @@ struct usage {
     int64_t bytes, stored_bytes, attempt_bytes;
 };
 
-/* The size of the reads or writes that a shuffle's programs make: see tree/habits.h. */
-enum habit { HABIT_UNKNOWN, HABIT_LARGE, HABIT_SMALL };
-
 /* A map number that has had an attempt. It lasts as long as its shuffle. */
 struct slot {
     uint64_t number;
@@ -63,7 +60,6 @@ struct folder {
     TAILQ_ENTRY(folder) to_clear;
 
     _Atomic uint32_t map_count; /* usage.maps, for readers that hold no lock */
-    _Atomic enum habit reading, writing_files, writing_data;
     _Atomic int64_t wants_attributes_until; /* with its listings: see tree/listing.c */
 
     /* An application's idle time: */

@@ -7,7 +7,11 @@ struct config_writer;
 
 /* The caller holds `object` until the close. */
 int config_writer_open(struct object *object, struct config_writer **writer);
-/* Sets the keys of all the lines that these bytes end, or none. */
+/* Sets the keys of all the lines that these bytes end, or none. It also fails if they begin a line
+ * that cannot come right. */
 int config_writer_write(struct config_writer *writer, const char *bytes, size_t size);
-int config_writer_flush(struct config_writer *writer);
-void config_writer_close(struct config_writer *writer);
+bool config_writer_has_unended_line(struct config_writer *writer);
+/* Tells whether the unended line would be accepted as it stands. It may still grow. */
+int config_writer_check(struct config_writer *writer);
+/* Sets the key of the unended line, if any, and frees the writer, which may be NULL. */
+int config_writer_close(struct config_writer *writer);

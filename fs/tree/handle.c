@@ -12,14 +12,15 @@
 #include "fs/shuffle/file.h"
 #include "fs/shuffle/waiter.h"
 #include "fs/tree/config_writer.h"
-#include "fs/tree/habits.h"
 #include "fs/tree/listing.h"
 
 struct handle {
     struct place place;
     int flags;
+    uid_t opener;
     bool is_verb;
-    bool is_use; /* it keeps its application and attempt from being idle */
+    bool is_large; /* see HANDLE_LARGE */
+    bool is_use;   /* it keeps its application and attempt from being idle */
     /* What it has open, if anything: */
     struct file *file;
     struct map *map; /* in use */
@@ -27,8 +28,7 @@ struct handle {
     struct view *view;
     struct waiter *waiter;
     struct config_writer *config;
-    struct listing *listing; /* the kernel sends one request at a time for it */
-    struct transfers transfers;
+    struct listing *listing;       /* the kernel sends one request at a time for it */
     struct open_count *open_count; /* that it is in, if it came from an open */
     LIST_ENTRY(handle) in_tree;
 };
@@ -60,20 +60,22 @@ static int open_file(struct handle *handle)
     struct file *file = (struct file *)handle->place.object;
     int error = file_open(file, handle->flags);
     handle->file = error ? NULL : file;
+    handle->is_large = attempt_of(file)->settings.direct_io &&
+                       (handle->flags & O_ACCMODE) == O_WRONLY &&
+                       (!file_is_control(file->object.name) || !strcmp(file->object.name, ".data"));
     return error;
 }
 
 int handle_open_file(struct tree *tree, const struct caller *caller, struct file *file, int flags,
                      struct handle **opened)
 {
+    (void)caller;
     int error = new_handle(tree, flags, opened);
     if (error)
         return error;
     (*opened)->place.kind = PLACE_OBJECT;
     (*opened)->place.object = object_hold(file);
-    if (!(error = open_file(*opened)))
-        habits_choose_for_writing(file, caller, flags, &(*opened)->transfers);
-    return finish_open(*opened, true, error);
+    return finish_open(*opened, true, open_file(*opened));
 }
 
 int handle_open_verb(struct tree *tree, struct handle **opened)
@@ -91,7 +93,16 @@ static bool wants_change(const struct handle *handle)
     return (handle->flags & O_ACCMODE) != O_RDONLY || (handle->flags & O_TRUNC);
 }
 
-static int open_block(struct handle *handle, const struct caller *caller)
+/* The page cache reads a small file with one request, and knows where it ends without another. */
+static bool is_large_to_read(struct folder *folder, uint64_t size)
+{
+    if (size <= LARGE_TRANSFER)
+        return false;
+    HOLD(&folder->object.catalog->lock);
+    return folder->settings.direct_io;
+}
+
+static int open_block(struct handle *handle)
 {
     struct map *map = (struct map *)handle->place.object;
     uint32_t partition = handle->place.partition;
@@ -105,7 +116,7 @@ static int open_block(struct handle *handle, const struct caller *caller)
         return found;
     if (wants_change(handle))
         return refuse(EPERM, "a committed block never changes; remove it to write it again");
-    habits_choose_for_reading(parent_folder(map), handle->block.size, caller, &handle->transfers);
+    handle->is_large = is_large_to_read(parent_folder(map), handle->block.size);
     return view_check_block(map, &handle->block, &(struct caller){0});
 }
 
@@ -129,8 +140,7 @@ static int open_generated(struct handle *handle, const struct caller *caller)
     int error = view_open((struct folder *)object, &generated->request, caller, &handle->view);
     if (error)
         return error;
-    habits_choose_for_reading((struct folder *)object, view_size(handle->view), caller,
-                              &handle->transfers);
+    handle->is_large = is_large_to_read((struct folder *)object, view_size(handle->view));
     return view_stamp(handle->view) == generated->stamp ? 0 : -ESTALE;
 }
 
@@ -152,11 +162,12 @@ int tree_open(struct tree *tree, const struct caller *caller, node_id node, int 
         return error;
     struct handle *handle = *opened;
     const struct place *place = &handle->place;
+    handle->opener = caller->uid;
     count_open(handle, node);
     if ((error = place_find(tree, node, &handle->place)))
         return finish_open(handle, false, error);
     if (place->kind == PLACE_BLOCK)
-        return finish_open(handle, true, open_block(handle, caller));
+        return finish_open(handle, true, open_block(handle));
     if (place->generated)
         return finish_open(handle, place->generated->kind != GENERATED_STATUS,
                            open_generated(handle, caller));
@@ -180,10 +191,9 @@ enum handle_style handle_style(const struct handle *handle)
         return HANDLE_VERB;
     if (handle->waiter)
         return HANDLE_STREAM;
-    if (handle->transfers.is_direct)
-        return HANDLE_LARGE;
-    const struct generated *generated = handle->place.generated;
-    return generated && generated->kind == GENERATED_CONFIG ? HANDLE_DIRECT : HANDLE_CACHED;
+    if (handle->config)
+        return HANDLE_DIRECT;
+    return handle->is_large ? HANDLE_LARGE : HANDLE_CACHED;
 }
 
 static size_t clamp(uint64_t total, uint64_t offset, size_t size)
@@ -204,7 +214,6 @@ ssize_t handle_read(struct handle *handle, uint64_t offset, size_t size, char *i
 {
     if (handle->view || handle->place.kind == PLACE_BLOCK) {
         ssize_t got = read_committed(handle, offset, size, into);
-        habits_note(&handle->transfers, size);
         metrics_add(&metrics.read_bytes, MAX(got, 0));
         return got;
     }
@@ -221,8 +230,7 @@ ssize_t handle_read(struct handle *handle, uint64_t offset, size_t size, char *i
     return size;
 }
 
-/* 0 for a file that can change. */
-static uint64_t fixed_size(const struct handle *handle)
+uint64_t handle_fixed_size(const struct handle *handle)
 {
     if (handle->place.kind == PLACE_BLOCK)
         return handle->block.size;
@@ -234,7 +242,7 @@ void handle_offer_bytes(struct handle *handle, char room[LARGE_TRANSFER],
                         void *context)
 {
     struct open_count *count = handle->open_count;
-    uint64_t size = handle_style(handle) == HANDLE_CACHED ? fixed_size(handle) : 0;
+    uint64_t size = handle_style(handle) == HANDLE_CACHED ? handle_fixed_size(handle) : 0;
     node_id node = handle->place.node;
     if (!size || size > LARGE_TRANSFER || (handle->flags & O_DIRECT) || count->handles > 1 ||
         atomic_exchange(&count->offered, node) == node)
@@ -253,7 +261,6 @@ int handle_write(struct handle *handle, uint64_t offset, const char *bytes, size
         return config_writer_write(handle->config, bytes, size);
     if (!handle->file)
         return handle->is_verb ? 0 : -EBADF;
-    habits_note(&handle->transfers, size);
     HOLD(&attempt_of(handle->file)->lock);
     return file_write(handle->file, offset, bytes, size);
 }
@@ -269,9 +276,14 @@ int handle_extend(struct handle *handle, uint64_t size)
 int handle_flush(struct handle *handle)
 {
     if (handle->config)
-        return config_writer_flush(handle->config);
+        return config_writer_check(handle->config);
     bool is_writing = handle->file && (handle->flags & O_ACCMODE) != O_RDONLY;
     return is_writing ? attempt_check(attempt_of(handle->file)) : 0;
+}
+
+bool handle_has_unended_line(struct handle *handle)
+{
+    return handle->config && config_writer_has_unended_line(handle->config);
 }
 
 int handle_list(struct handle *handle, uint64_t place, struct listed *listed)
@@ -313,7 +325,10 @@ void handle_close(struct handle *handle)
     free(handle->listing);
     handle->place.tree->open_verbs -= handle->is_verb;
     view_close(handle->view);
-    config_writer_close(handle->config);
+    int error = config_writer_close(handle->config);
+    if (error)
+        tree_note_refusal(handle->place.tree, &(struct caller){.uid = handle->opener},
+                          handle->place.node, NULL, error);
     place_drop(&handle->place);
     {
         HOLD(&handle->place.tree->handles_lock);

@@ -50,6 +50,7 @@ static int draft_contents(const struct place *place, uid_t reader, const char *n
         return configure_show(object, &draft->text);
     }
     draft->kind = GENERATED_WAIT;
+    *size = WAIT_FILE_SIZE;
     return object->kind == OBJECT_SHUFFLE && !strcmp(name, ".wait") ? 0 : NOT_GENERATED;
 }
 

@@ -14,6 +14,7 @@ typedef uint64_t node_id;
 enum {
     ROOT_NODE = 1,
     LARGE_TRANSFER = 32 * 1024, /* a request costs about as much as caching this many bytes */
+    WAIT_FILE_SIZE = 499999,    /* what .wait reports; fs/fuse/wait_file.c says why */
 };
 
 struct entry {
@@ -71,13 +72,15 @@ int tree_open_folder(struct tree *tree, node_id node, struct handle **handle);
 
 enum handle_style {
     HANDLE_CACHED,
-    HANDLE_LARGE, /* it may be cached, but is faster if not */
+    HANDLE_LARGE, /* direct_io=on asks for it to bypass the page cache */
     HANDLE_VERB,
     HANDLE_DIRECT, /* each write must arrive as it is made, to be refused */
-    HANDLE_STREAM, /* .wait: no size or offsets, and a read may give -EAGAIN */
+    HANDLE_STREAM, /* .wait: it has no offsets, and a read may give -EAGAIN */
 };
 
 enum handle_style handle_style(const struct handle *handle);
+/* The size of a file whose node always has the same bytes, and 0 for an attempt's file. */
+uint64_t handle_fixed_size(const struct handle *handle);
 ssize_t handle_read(struct handle *handle, uint64_t offset, size_t size, char *into);
 /* If the file is small and never changes, reads it into `room` and passes it to `take`; but only
  * while no other handle has its node open, so that no read of it can be under way. */
@@ -87,8 +90,10 @@ void handle_offer_bytes(struct handle *handle, char room[LARGE_TRANSFER],
 int handle_write(struct handle *handle, uint64_t offset, const char *bytes, size_t size);
 /* Makes the file at least this long. */
 int handle_extend(struct handle *handle, uint64_t size);
-/* For close and fsync. */
+/* Tells a close or an fsync whether the writes so far are good. It changes nothing. */
 int handle_flush(struct handle *handle);
+/* Whether it is a .config whose last line has no newline yet. handle_close applies that line. */
+bool handle_has_unended_line(struct handle *handle);
 void handle_close(struct handle *handle);
 
 struct listed {

@@ -3,12 +3,13 @@
 import ctypes
 import mmap
 import os
-import re
 import subprocess
+import time
 
 import pytest
-from harness import commit, metric, requests
+from harness import commit, metric
 from support import noise, opened, read
+from ways import kernel_is_at_least, spent
 
 BLOCKS = {partition: noise(100 + 90 * partition, partition) for partition in range(300)}
 
@@ -21,19 +22,11 @@ def shuffle(mount):
     return path
 
 
-def spent(mount, operation, action):
-    """The requests that an action makes, less those of asking."""
-    counts = [requests(mount, operation) for _ in range(3)]
-    action()
-    return requests(mount, operation) - counts[2] - (counts[2] - counts[1])
-
-
 def test_a_small_block_arrives_with_its_open(mount, shuffle):
     def read_all():
         assert {partition: read(shuffle / f"0/{partition}") for partition in BLOCKS} == BLOCKS
 
-    release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-    assert (spent(mount, "read", read_all) < len(BLOCKS) / 10) == (release >= (6, 12))
+    assert (spent(mount, "read", read_all) < len(BLOCKS) / 10) == kernel_is_at_least(6, 12)
 
 
 def test_zeros_follow_a_small_block_in_its_mapping(shuffle):
@@ -72,8 +65,11 @@ def test_a_walk_does_not_look_up_every_block(mount, shuffle, command, at_most):
         listed = subprocess.run(command, cwd=shuffle, capture_output=True, check=True, timeout=60)
         assert listed.stdout.count(b"\n") > 4 * len(BLOCKS)
 
-    # A walk that stalls outlasts the names that it was given, so it gets several tries.
-    assert any(spent(mount, "lookup", walk) <= at_most for _ in range(10))
+    start = time.monotonic()
+    lookups = spent(mount, "lookup", walk)
+    # Listed names last 0.1 s, so a walk that stalls for that long may look one folder's up again.
+    has_stalled = time.monotonic() - start > 0.1
+    assert lookups <= at_most + has_stalled * len(BLOCKS)
 
 
 def test_more_maps_than_the_cache_has_large_windows_for(mount):

@@ -1,6 +1,7 @@
 """.config: what it accepts, when it refuses, what inherits it, and when it is fixed."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from errno import EBUSY, EINVAL, ERANGE
 
 import pytest
@@ -75,14 +76,16 @@ BAD_LINES = [
 ]
 
 
-def test_the_write_that_ends_a_bad_line_is_refused(mount):
+def test_a_bad_line_is_refused_no_later_than_the_write_that_ends_it(mount):
     shuffle = mount.shuffle()
     before = config(shuffle)
     for line in BAD_LINES:
-        with (shuffle / ".config").open("wb", buffering=0) as file:
+        with (
+            (shuffle / ".config").open("wb", buffering=0) as file,
+            explained(mount, EINVAL, "/app/s/.config", line.partition("=")[0]),
+        ):
             file.write(line.encode())
-            with explained(mount, EINVAL, "/app/s/.config", line.partition("=")[0]):
-                file.write(b"\n")
+            file.write(b"\n")
         assert config(shuffle) == before, line
 
 
@@ -96,15 +99,49 @@ def test_numbers_too_large_do_not_wrap(mount):
             configure(shuffle.parent, **{key: value})
 
 
-def test_a_bad_last_line_is_refused_by_close_and_recorded(mount):
+@pytest.mark.parametrize("text", ["job.input=new", "job.input=older", "maps=3", "maps=x", "mapz=2"])
+def test_a_line_that_cannot_come_right_is_refused_before_its_newline(mount, text):
+    shuffle = mount.shuffle(maps=2, **{"job.input": "old"})
+    attempt(shuffle, 0)
+    before = config(shuffle)
+    assert shell(f"printf {text} > .config", shuffle, check=False).returncode == 1
+    assert text.partition("=")[0] in mount.errors()
+    assert config(shuffle) == before
+
+
+def test_a_last_line_that_stops_short_is_refused_by_close(mount):
     shuffle = mount.shuffle()
     fd = os.open(shuffle / ".config", os.O_WRONLY)
-    os.write(fd, b"maps=2\nmapz=3")
-    with explained(mount, EINVAL, "mapz"):
+    os.write(fd, b"maps=2\ndurability=pro")
+    with explained(mount, EINVAL, "durability"):
         os.close(fd)
-    assert config(shuffle)["maps"] == "2"
-    shell("printf colour=red > .config", shuffle, check=False)
-    assert "colour" in mount.errors()
+    assert (config(shuffle)["maps"], config(shuffle)["durability"]) == ("2", "power")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "{ printf maps=1; /bin/true; printf '0\\n'; } > .config",
+        "{ env printf maps=1; env printf 0; } > .config",
+        "{ printf maps=; env printf ''; printf 10; } > .config",
+        "exec 3> .config; printf maps=1 >&3; printf 0 >&3; exec 3>&-",
+    ],
+)
+def test_only_a_newline_or_the_last_close_ends_a_line(mount, script):
+    shuffle = mount.shuffle()
+    attempt(shuffle, 0)
+    shell(script, shuffle)
+    assert (config(shuffle)["maps"], mount.errors()) == ("10", "")
+
+
+def test_a_last_line_with_no_newline_is_in_force_once_its_close_has_returned(mount):
+    def set_and_look(shuffle):
+        for number in range(300):
+            (shuffle / ".config").write_text(f"job.round={number}")
+            assert config(shuffle)["job.round"] == str(number)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(set_and_look, [mount.shuffle(name) for name in "abcd"]))
 
 
 def test_a_nul_byte_does_not_end_a_value(mount):

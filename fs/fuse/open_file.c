@@ -1,0 +1,159 @@
+#include "fs/fuse/open_file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+
+int open_file_new(struct session *session, struct open_file **made)
+{
+    struct open_file *opened = *made = malloc(sizeof *opened);
+    if (!opened)
+        return out_of_memory();
+    *opened = (struct open_file){.session = session, .lock = PTHREAD_MUTEX_INITIALIZER};
+    HOLD(&session->open_files_lock);
+    LIST_INSERT_HEAD(&session->open_files, opened, in_session);
+    return 0;
+}
+
+/* O_DIRECT needs no help from the daemon: the kernel sends such reads and writes straight here, at
+ * any alignment. FUSE's own direct_io flag does the same without O_DIRECT, but io_uring does not
+ * move the position of such a file, and before Linux 6.6 it cannot be mapped. */
+static bool needs_direct_flag(const struct open_file *opened, int flags)
+{
+    enum handle_style style = handle_style(opened->handle);
+    if (style == HANDLE_LARGE)
+        return opened->session->maps_direct_files && !(flags & O_DIRECT);
+    return style != HANDLE_CACHED;
+}
+
+void open_file_describe(struct open_file *opened, fuse_ino_t node, struct fuse_file_info *reply)
+{
+    enum handle_style style = handle_style(opened->handle);
+    opened->node = node;
+    opened->is_direct = needs_direct_flag(opened, reply->flags);
+    reply->fh = (uintptr_t)opened;
+    reply->direct_io = opened->is_direct;
+    reply->keep_cache = style == HANDLE_CACHED || style == HANDLE_LARGE;
+    reply->nonseekable = style == HANDLE_STREAM;
+}
+
+void open_file_close(struct open_file *opened)
+{
+    if (!opened)
+        return;
+    struct session *session = opened->session;
+    if (opened->handle)
+        handle_close(opened->handle);
+    if (opened->has_unended_line)
+        session->unended_lines--;
+    buffer_free(&opened->gathered);
+    HOLD(&session->open_files_lock);
+    LIST_REMOVE(opened, in_session);
+    free(opened);
+}
+
+static bool has_io_uring(pid_t thread)
+{
+    static const char ring[] = "anon_inode:[io_uring]";
+    char path[32], target[sizeof ring];
+    snprintf(path, sizeof path, "/proc/%d/fd", thread);
+    DIR *descriptors = opendir(path);
+    if (!descriptors)
+        return false;
+    bool found = false;
+    for (struct dirent *entry; !found && (entry = readdir(descriptors));) {
+        ssize_t size = readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target);
+        found = size == sizeof ring - 1 && !memcmp(target, ring, size);
+    }
+    closedir(descriptors);
+    return found;
+}
+
+/* On a file with the direct_io flag, io_uring starts each call where the last one started. The
+ * request does not say which system call made it, so a return to that offset is refused if the
+ * process has a ring. Nothing else pays for the check. */
+static int check_position_moves(struct open_file *opened, const struct transfer *transfer)
+{
+    if (!opened->is_direct || !transfer->owner)
+        return 0;
+    HOLD(&opened->lock);
+    bool goes_back =
+        transfer->offset < opened->last_end &&
+        (transfer->offset == opened->series_start || transfer->offset == opened->last_start);
+    if (!goes_back || opened->may_go_back)
+        return 0;
+    if (has_io_uring(transfer->thread))
+        return refuse(EINVAL,
+                      "io_uring does not move the position of a file under direct_io=on, or "
+                      "of a .config that is open for writing; open it with O_DIRECT, or "
+                      "the .config for reading only");
+    opened->may_go_back = true;
+    return 0;
+}
+
+static void note_position(struct open_file *opened, const struct transfer *transfer, size_t moved)
+{
+    if (!opened->is_direct || !transfer->owner)
+        return;
+    HOLD(&opened->lock);
+    if (transfer->offset != opened->last_end)
+        opened->series_start = transfer->offset;
+    opened->last_start = transfer->offset;
+    opened->last_end = transfer->offset + moved;
+}
+
+ssize_t open_file_read(struct open_file *opened, const struct transfer *transfer, char *into)
+{
+    int error = check_position_moves(opened, transfer);
+    if (error)
+        return error;
+    ssize_t got = handle_read(opened->handle, transfer->offset, transfer->size, into);
+    if (got > 0)
+        note_position(opened, transfer, got);
+    return got;
+}
+
+static int write_config(struct open_file *opened, const struct transfer *transfer,
+                        const char *bytes)
+{
+    if (!transfer->owner)
+        return refuse(EINVAL, ".config cannot be written through a mapping; use write");
+    HOLD(&opened->lock);
+    int error = handle_write(opened->handle, transfer->offset, bytes, transfer->size);
+    bool has_unended_line = handle_has_unended_line(opened->handle);
+    opened->session->unended_lines += has_unended_line - opened->has_unended_line;
+    opened->has_unended_line = has_unended_line;
+    opened->last_writer = transfer->owner;
+    return error;
+}
+
+int open_file_write(struct open_file *opened, const struct transfer *transfer, const char *bytes)
+{
+    enum handle_style style = handle_style(opened->handle);
+    if (style == HANDLE_DIRECT)
+        return write_config(opened, transfer, bytes);
+    int error = style == HANDLE_LARGE ? check_position_moves(opened, transfer) : 0;
+    if (error) {
+        tree_fail_attempt(opened->session->tree, opened->node, error);
+        return error;
+    }
+    note_position(opened, transfer, transfer->size);
+    return handle_write(opened->handle, transfer->offset, bytes, transfer->size);
+}
+
+int open_file_flush(struct open_file *opened, uint64_t owner)
+{
+    /* A child that only inherited a .config is not told about its parent's unfinished line. */
+    if (handle_style(opened->handle) == HANDLE_DIRECT && owner != opened->last_writer)
+        return 0;
+    return handle_flush(opened->handle);
+}
+
+bool open_file_needs_ordered_release(const struct open_file *opened)
+{
+    return opened->has_unended_line || opened->has_taken_lock;
+}

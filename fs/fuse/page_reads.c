@@ -1,0 +1,124 @@
+#include "fs/fuse/page_reads.h"
+
+#include <xxhash.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+
+enum {
+    WINDOW_SIZE = 512 * 1024, /* Node reads this much at a time */
+    SLOTS = 16,
+};
+
+/* Holds a range of a file that never changes. */
+struct window_slot {
+    pthread_mutex_t lock; /* protects the rest, and is held while they are read from the store */
+    fuse_ino_t node;
+    uint64_t start, end;
+    _Alignas(64) char bytes[REQUEST_SIZE + WINDOW_SIZE];
+};
+
+struct window_cache {
+    struct window_slot slots[SLOTS];
+};
+
+struct window_cache *window_cache_new(void)
+{
+    struct window_cache *cache = aligned_alloc(_Alignof(struct window_cache), sizeof *cache);
+    for (int i = 0; cache && i < SLOTS; i++) {
+        pthread_mutex_init(&cache->slots[i].lock, NULL);
+        cache->slots[i].node = 0;
+    }
+    return cache;
+}
+
+void window_cache_free(struct window_cache *cache)
+{
+    free(cache);
+}
+
+static bool starts_a_window(uint64_t offset, uint64_t end)
+{
+    return roundup(offset, WINDOW_SIZE) < end;
+}
+
+static int answer_from_store(struct open_file *opened, fuse_req_t request, uint64_t offset,
+                             size_t size)
+{
+    char *bytes = worker_buffer();
+    ssize_t got = handle_read(opened->handle, offset, size, bytes);
+    if (got < 0)
+        return got;
+    fuse_reply_buf(request, bytes, got);
+    return 0;
+}
+
+static int answer_for_fixed_file(struct open_file *opened, fuse_req_t request, uint64_t offset,
+                                 uint64_t end)
+{
+    fuse_ino_t node = opened->node;
+    struct window_slot *slot =
+        &opened->session->windows->slots[XXH3_64bits(&node, sizeof node) % SLOTS];
+    {
+        HOLD(&slot->lock);
+        if (starts_a_window(offset, end)) {
+            slot->node = 0;
+            ssize_t got = handle_read(opened->handle, offset, roundup(end, WINDOW_SIZE) - offset,
+                                      slot->bytes);
+            if (got < 0)
+                return got;
+            slot->node = node;
+            slot->start = offset;
+            slot->end = offset + got;
+        }
+        if (slot->node == node && slot->start <= offset && end <= slot->end) {
+            fuse_reply_buf(request, slot->bytes + (offset - slot->start), end - offset);
+            return 0;
+        }
+    }
+    return answer_from_store(opened, request, offset, end - offset);
+}
+
+static int answer_checked(struct open_file *opened, fuse_req_t request, uint64_t offset,
+                          size_t size)
+{
+    uint64_t end = offset + size, fixed_size = handle_fixed_size(opened->handle);
+    if (offset == 0 && fixed_size && size >= fixed_size)
+        return answer_from_store(opened, request, offset, size);
+    if (offset < fixed_size)
+        return answer_for_fixed_file(opened, request, offset, MIN(end, fixed_size));
+    if (starts_a_window(offset, end)) {
+        ssize_t got =
+            handle_read(opened->handle, end, roundup(end, WINDOW_SIZE) - end, worker_buffer());
+        if (got < 0)
+            return got;
+    }
+    return answer_from_store(opened, request, offset, size);
+}
+
+/* A page is asked for as read-ahead, and after a failure once more only if a program needs it. */
+static bool has_failed_before(struct open_file *opened, uint64_t offset, size_t size)
+{
+    HOLD(&opened->lock);
+    if (opened->failed_start <= offset && offset < opened->failed_end)
+        return true;
+    opened->failed_start = opened->failed_end ? MIN(opened->failed_start, offset) : offset;
+    opened->failed_end = MAX(opened->failed_end, offset + size);
+    return false;
+}
+
+int page_reads_answer(struct open_file *opened, fuse_req_t request, uint64_t offset, size_t size)
+{
+    if (opened->has_met_damage)
+        return -EIO;
+    int error = answer_checked(opened, request, offset, size);
+    if (error != -EIO || !has_failed_before(opened, offset, size))
+        return error;
+    /* After a short read that ends in an error, io_uring leaves the file's position where it was,
+     * and would give the same bytes again for ever. So those bytes leave the cache, and this open
+     * file gives no more. The pages from `offset` on are left alone: this request has them locked.
+     */
+    if (!atomic_exchange(&opened->has_met_damage, true) && offset > 0)
+        fuse_lowlevel_notify_inval_inode(opened->session->fuse, opened->node, 0, offset);
+    return error;
+}
