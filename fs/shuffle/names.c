@@ -4,16 +4,39 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/decompressor.h"
 #include "fs/base/error.h"
 #include "fs/base/text.h"
+#include "fs/base/unpack.h"
 #include "fs/shuffle/limits.h"
 
+enum { UNPACK_STEP = 32 * 1024 };
+
+#define LINE_END(literal)                                                                          \
+    {                                                                                              \
+        literal, sizeof(literal) - 1                                                               \
+    }
+
+/* Each line end is what the format's own tool makes of one newline. */
 static const struct compressor {
     const char *suffix, *magic;
     size_t magic_size;
+    struct line_end line_end;
 } compressors[] = {
-    {".gz", "\x1f\x8b", 2},        {".zst", "\x28\xb5\x2f\xfd", 4}, {".bz2", "BZh", 3},
-    {".xz", "\xfd\x37zXZ\x00", 6}, {".lz4", "\x04\x22\x4d\x18", 4},
+    {".gz", "\x1f\x8b", 2,
+     LINE_END("\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\xe3\x02\x00\x93\x06\xd7\x32\x01"
+              "\x00\x00\x00")},
+    {".zst", "\x28\xb5\x2f\xfd", 4, LINE_END("\x28\xb5\x2f\xfd\x00\x58\x09\x00\x00\x0a")},
+    {".bz2", "BZh", 3,
+     LINE_END("\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\x9e\x7d\x96\x9d\x00\x00\x00\x40"
+              "\x00\x00\x10\x20\x00\x21\x18\x46\x82\xee\x48\xa7\x0a\x12\x13\xcf\xb2\xd3"
+              "\xa0")},
+    {".xz", "\xfd\x37zXZ\x00", 6,
+     LINE_END("\xfd\x37\x7a\x58\x5a\x00\x00\x00\xff\x12\xd9\x41\x02\x00\x21\x01\x0c\x00"
+              "\x00\x00\x8f\x98\x41\x9c\x01\x00\x00\x0a\x00\x00\x00\x00\x00\x01\x11\x01"
+              "\xad\xa6\x58\x04\x06\x72\x9e\x7a\x01\x00\x00\x00\x00\x00\x59\x5a")},
+    {".lz4", "\x04\x22\x4d\x18", 4,
+     LINE_END("\x04\x22\x4d\x18\x60\x40\x82\x01\x00\x00\x80\x0a\x00\x00\x00\x00")},
 };
 
 bool name_is_map(const char *name, uint64_t *map)
@@ -86,6 +109,48 @@ enum format format_of(const char *extension)
     if (format_is_text(extension))
         return compressor ? FORMAT_COMPRESSED : FORMAT_LINES;
     return FORMAT_UNJOINABLE;
+}
+
+struct line_end format_line_end(const char *extension)
+{
+    if (!format_is_text(extension))
+        return (struct line_end){0};
+    const struct compressor *compressor = compressor_of(extension);
+    return compressor ? compressor->line_end : (struct line_end)LINE_END("\n");
+}
+
+/* The unpacker takes any of the formats, but one of another kind would spoil the joined stream. */
+static int check_kind(const char *extension, struct source packed)
+{
+    char start[MAGIC_SIZE_MAX];
+    ssize_t size = source_read_fully(&packed, start, sizeof start);
+    if (size < 0)
+        return (int)size;
+    if (decompressor_for_bytes(start, size) == decompressor_for_path(extension))
+        return 0;
+    return refuse(EINVAL,
+                  "%s is not compressed as %s says; compress it so, or use another extension",
+                  packed.name, extension);
+}
+
+int format_unpack_text(const char *extension, struct source *packed, uint64_t size_max,
+                       bool *ends_line)
+{
+    struct unpacker *unpacker = NULL;
+    ssize_t size = check_kind(extension, *packed) ?: unpacker_open(&unpacker, packed, 0);
+    char bytes[UNPACK_STEP];
+    uint64_t total = 0;
+    *ends_line = true;
+    while (size >= 0 && total <= size_max &&
+           (size = unpacker_read(unpacker, bytes, sizeof bytes)) > 0) {
+        *ends_line = bytes[size - 1] == '\n';
+        total += size;
+    }
+    unpacker_close(unpacker);
+    if (total > size_max)
+        return refuse(EINVAL, "%s unpacks to more than %llu bytes; shorten it", packed->name,
+                      (unsigned long long)size_max);
+    return size == -EBADMSG || size == -EFBIG ? -EINVAL : (int)size;
 }
 
 int format_check_header(const char *extension, const void *start, size_t size)

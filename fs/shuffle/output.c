@@ -290,6 +290,62 @@ static int gather_header(struct output *output)
                ?: keys_encrypt(keys, parent_folder(output->attempt)->row, &output->header);
 }
 
+/* One block's runs, and the last one that was read. */
+struct block_reading {
+    const struct output *output;
+    const struct run *first, *end, *run;
+    uint64_t run_start; /* in the block */
+};
+
+static ssize_t read_block_runs(struct source *source, void *bytes, size_t size)
+{
+    struct block_reading *reading = source->context;
+    if (source->offset < reading->run_start) {
+        reading->run = reading->first;
+        reading->run_start = 0;
+    }
+    size_t done = 0;
+    while (done < size && reading->run < reading->end) {
+        const struct run *run = reading->run;
+        uint64_t within = source->offset - reading->run_start;
+        if (within >= run->size) {
+            reading->run_start += reading->run++->size;
+            continue;
+        }
+        ssize_t step = file_read(output_file(reading->output, run), run->offset + within,
+                                 MIN(size - done, run->size - within), (char *)bytes + done);
+        if (step < 0)
+            return step;
+        done += step;
+        source->offset += step;
+    }
+    return done;
+}
+
+/* Only unpacking shows whether compressed text ends its last line, or is cut short. */
+static int gather_line_ends(struct output *output)
+{
+    if (format_of(output->extension) != FORMAT_COMPRESSED || !format_is_text(output->extension))
+        return 0;
+    const struct run *run = BUFFER_ITEMS(&output->runs, struct run);
+    for (int64_t i = 0; i < output->row.blocks; i++) {
+        struct block_reading reading = {
+            .output = output, .first = run, .run = run, .end = output_block_end(output, run)};
+        char name[32];
+        snprintf(name, sizeof name, "partition %u", (unsigned)run->partition);
+        struct source source = {.name = name, .read = read_block_runs, .context = &reading};
+        bool ends_line = true, has_bytes = false;
+        for (; run < reading.end; run++)
+            has_bytes |= run->size != 0;
+        int error =
+            has_bytes ? format_unpack_text(output->extension, &source, UINT64_MAX, &ends_line) : 0;
+        if (error)
+            return error;
+        buffer_append(&output->line_ends, &ends_line, sizeof ends_line);
+    }
+    return buffer_status(&output->line_ends);
+}
+
 /* The sums of all the blocks in a row. Stretches that were written whole need no reading. */
 static int sum_blocks(struct output *output, struct content_sums *sums)
 {
@@ -374,7 +430,7 @@ int output_gather(struct output *output, struct attempt *attempt)
     bool declares = attempt->partitions != UNSET || attempt->settings.partitions != UNSET;
     output->row.partitions = attempt->slot && declares ? gathering.partition_limit : 0;
     int error = gather_runs(&gathering) ?: gather_header(output);
-    return error ?: gather_checksums(&gathering) ?: compute_digest(output);
+    return error ?: gather_checksums(&gathering) ?: gather_line_ends(output) ?: compute_digest(output);
 }
 
 bool output_has_header_of(const struct output *output, const struct folder *shuffle)
@@ -394,5 +450,6 @@ void output_free(struct output *output)
     buffer_free(&output->files);
     buffer_free(&output->runs);
     buffer_free(&output->checksums);
+    buffer_free(&output->line_ends);
     buffer_free(&output->header);
 }

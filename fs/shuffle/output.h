@@ -17,6 +17,7 @@ struct output {
     struct buffer files;     /* struct file * */
     struct buffer runs;      /* by partition, then in file order */
     struct buffer checksums; /* struct given_checksum */
+    struct buffer line_ends; /* a bool for each block of compressed text: whether it ends a line */
     struct buffer header;    /* as it is stored */
     uint64_t exact_header;   /* a hash of all its bytes, unless the blocks are text */
     bool is_scattered;       /* .data was not in order of partition */

@@ -110,6 +110,9 @@ static int add_block(struct sealing *sealing, const struct run *first, const str
     struct block block = {.partition = first->partition,
                           .size = sealing->size,
                           .mode = mode_of(&output->row, &file->object.owner)};
+    if (output->line_ends.size)
+        block.ends_line =
+            BUFFER_ITEMS(&output->line_ends, bool)[BUFFER_COUNT(&sealing->index, struct block)];
     if (!error && last && is_text)
         error = file_scan(file, &output->cursor, last->offset + last->size - 1, 1, note_line_end,
                           &block);

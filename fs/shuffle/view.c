@@ -22,7 +22,8 @@ struct chapter {
 struct view {
     enum view_kind kind;
     struct roster *roster;
-    bool is_text;
+    struct line_end line_end;
+    bool is_compressed;
     struct buffer header, chapters;
     uint64_t size, stamp;
     pthread_mutex_t lock; /* protects the rest, if there is more than one chapter */
@@ -35,9 +36,14 @@ static struct map *map_of(const struct view *view, const struct piece *piece)
     return view->roster->members[piece->member].map;
 }
 
-static uint64_t joined_size(const struct view *view, const struct block *block)
+static uint64_t joined_size(const struct view *view, const struct piece *piece)
 {
-    return block->size + (view->is_text && view->kind != VIEW_BLOCK && !block->ends_line);
+    if (view->kind == VIEW_BLOCK || piece->block.ends_line)
+        return piece->block.size;
+    /* Format 1 did not note how compressed text ends. */
+    if (view->is_compressed && map_of(view, piece)->row.digest_format == 1)
+        return piece->block.size;
+    return piece->block.size + view->line_end.size;
 }
 
 static int format_line(const struct view *view, const struct piece *piece, struct buffer *line)
@@ -47,7 +53,7 @@ static int format_line(const struct view *view, const struct piece *piece, struc
     buffer_append(line, " ", 1);
     text_append_number(line, piece->block.partition);
     buffer_append(line, " ", 1);
-    text_append_number(line, joined_size(view, &piece->block));
+    text_append_number(line, joined_size(view, piece));
     return buffer_append(line, "\n", 1);
 }
 
@@ -92,8 +98,7 @@ static int load_chapter(struct view *view, const struct chapter *chapter,
     BUFFER_FOREACH(struct piece, piece, &view->pieces) {
         if (view->kind == VIEW_SIZES && !error)
             error = format_line(view, piece, &line);
-        piece->end = *offset +=
-            view->kind == VIEW_SIZES ? line.size : joined_size(view, &piece->block);
+        piece->end = *offset += view->kind == VIEW_SIZES ? line.size : joined_size(view, piece);
     }
     return error;
 }
@@ -115,6 +120,28 @@ static int plan_chapters(struct view *view, const struct view_request *request,
     return 0;
 }
 
+static ssize_t read_header(struct source *source, void *bytes, size_t size)
+{
+    const struct buffer *header = source->context;
+    size = MIN(size, header->size - source->offset);
+    memcpy(bytes, header->data + source->offset, size);
+    source->offset += size;
+    return size;
+}
+
+static int end_header_line(struct view *view, const char *extension)
+{
+    struct buffer *header = &view->header;
+    struct source source = {.name = ".header", .read = read_header, .context = header};
+    bool ends_line = header->data[header->size - 1] == '\n';
+    int error = view->is_compressed
+                    ? format_unpack_text(extension, &source, HEADER_SIZE_MAX, &ends_line)
+                    : 0;
+    if (error || ends_line)
+        return error;
+    return buffer_append(header, view->line_end.bytes, view->line_end.size);
+}
+
 static int load_header(struct view *view, struct folder *shuffle, char *extension)
 {
     struct catalog *catalog = shuffle->object.catalog;
@@ -124,13 +151,14 @@ static int load_header(struct view *view, struct folder *shuffle, char *extensio
     if (shuffle->headed_maps && view->kind != VIEW_SIZES)
         buffer_append(header, buffer_text(&shuffle->header), shuffle->header.size);
     pthread_mutex_unlock(&catalog->lock);
-    view->is_text = format_of(extension) == FORMAT_LINES;
+    view->line_end = format_line_end(extension);
+    view->is_compressed = format_of(extension) == FORMAT_COMPRESSED;
     if (!header->size)
         return buffer_status(header);
     int error = keys_decrypt(&catalog->data.keys, shuffle->row, header)
                     ?: format_check_header(extension, header->data, header->size);
-    if (!error && view->is_text && header->data[header->size - 1] != '\n')
-        error = buffer_append(header, "\n", 1);
+    if (!error && view->line_end.size)
+        error = end_header_line(view, extension);
     view->size = header->size;
     return error;
 }
@@ -238,8 +266,12 @@ static int read_piece(const struct view *view, const struct piece *piece, uint64
             memcpy(into, line.data + offset, size);
         return error;
     }
-    if (offset + size > piece->block.size)
-        into[--size] = '\n';
+    if (offset + size > piece->block.size) {
+        uint64_t from = MAX(offset, (uint64_t)piece->block.size);
+        memcpy(into + (from - offset), view->line_end.bytes + (from - piece->block.size),
+               offset + size - from);
+        size = from - offset;
+    }
     int error = block_read(map_of(view, piece)->log, &piece->block, offset, size, into);
     return error ? refuse(-error, "block %s/%u: %s", map_of(view, piece)->object.name,
                           (unsigned)piece->block.partition, error_text())

@@ -117,6 +117,46 @@ def test_compressed_blocks_join_into_one_stream(mount, suffix):
         assert pipe([tool, "-d"], read(shuffle / ".reduce/1")) == b"h\na\nb\n"
 
 
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_compressed_text_gets_its_missing_last_newlines(mount, suffix):
+    tool, name = COMPRESSORS[suffix], "0.txt" + suffix
+    long = noise(100_000).hex().encode()
+    blocks = [[b"10"], [b"11\n"], [b""], [], [b"12\n", b"13"], [b"14\n", b""], [long]]
+    shuffle = mount.shuffle(maps=len(blocks))
+    for number, members in enumerate(blocks):
+        packed = b"".join(pipe([tool], member) for member in members)
+        index = f"{name} {len(packed[:3])}\n1.txt{suffix} 0\n{name} {len(packed[3:])}\n"
+        files = {".data": packed, ".index": index.encode(), ".header": pipe([tool], b"h")}
+        commit(shuffle, number, files)
+    mount.restart()
+    joined = read(shuffle / ".reduce/0")
+    assert pipe([tool, "-d"], joined) == b"h\n10\n11\n12\n13\n14\n" + long + b"\n"
+    assert pipe([tool, "-d"], read(shuffle / ".by-partition/0/0")) == b"h\n10"
+    sizes = [int(line.split()[2]) for line in read(shuffle / ".sizes/0").splitlines()]
+    assert len(read(shuffle / ".reduce/1")) + sum(sizes) == len(joined)
+    with opened(shuffle / ".reduce/0-0", os.O_RDONLY | os.O_DIRECT) as fd:
+        assert b"".join(os.pread(fd, 5, at) for at in range(0, 400, 5)) == joined[:400]
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_compressed_text_that_would_spoil_the_stream_is_not_committed(mount, suffix):
+    whole = pipe([COMPRESSORS[suffix]], b"record\n" * 1000)
+    other = pipe(["xz" if suffix == ".gz" else "gzip"], b"record\n")
+    private = attempt(mount.shuffle(), 0)
+    for block in (whole[:-3], whole + b"record\n", other, b"record\n"):
+        (private / f"7.csv{suffix}").write_bytes(block)
+        assert_commit_refused(mount, private, EINVAL, "partition 7")
+    (private / f"7.csv{suffix}").write_bytes(whole)
+    create(private / ".commit")
+
+
+def test_compressed_bytes_get_no_newlines(mount):
+    shuffle = mount.shuffle(maps=2)
+    for number in (0, 1):
+        commit(shuffle, number, {"0.bin.gz": gzip.compress(b"%d" % number)})
+    assert gzip.decompress(read(shuffle / ".reduce/0")) == b"01"
+
+
 def test_empty_compressed_partitions_are_not_listed(mount):
     shuffle = mount.shuffle(maps=1, partitions=3)
     commit(shuffle, 0, {"1.csv.gz": gzip.compress(b"a\n"), "2.csv.gz": b""})

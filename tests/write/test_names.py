@@ -1,5 +1,6 @@
 """Which names exist, which are listed, and which cannot be made or moved."""
 
+import gzip
 import os
 from errno import EEXIST, EINVAL, ENAMETOOLONG, ENOENT, ENOTSUP, EPERM, ERANGE
 
@@ -157,10 +158,11 @@ def test_a_long_listing_is_whole_and_in_order(mount):
 
 
 def test_partitions_keep_their_extension(mount):
+    block = gzip.compress(b"x\n")
     for extension in (".parquet", ".csv.gz", ".CSV"):
         shuffle = mount.shuffle("s" + extension)
-        commit(shuffle, 0, {"03" + extension: b"x"})
-        assert contents(shuffle) == {"0/3" + extension: b"x"}
+        commit(shuffle, 0, {"03" + extension: block})
+        assert contents(shuffle) == {"0/3" + extension: block}
 
 
 def test_tmp_is_no_extension(mount):
