@@ -6,7 +6,10 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
 #include "fs/base/error.h"
+
+#define CLOSING_TIME (NANOSECONDS / 2)
 
 int open_file_new(struct session *session, struct open_file **made)
 {
@@ -14,7 +17,7 @@ int open_file_new(struct session *session, struct open_file **made)
     if (!opened)
         return out_of_memory();
     *opened = (struct open_file){.session = session, .lock = PTHREAD_MUTEX_INITIALIZER};
-    HOLD(&session->open_files_lock);
+    HOLD(&session->lock);
     LIST_INSERT_HEAD(&session->open_files, opened, in_session);
     return 0;
 }
@@ -51,7 +54,11 @@ void open_file_close(struct open_file *opened)
     if (opened->has_unended_line)
         session->unended_lines--;
     buffer_free(&opened->gathered);
-    HOLD(&session->open_files_lock);
+    HOLD(&session->lock);
+    if (session->closing_config == opened) {
+        session->closing_config = NULL;
+        pthread_cond_broadcast(&session->config_closed);
+    }
     LIST_REMOVE(opened, in_session);
     free(opened);
 }
@@ -145,11 +152,29 @@ int open_file_write(struct open_file *opened, const struct transfer *transfer, c
     return handle_write(opened->handle, transfer->offset, bytes, transfer->size);
 }
 
+/* An unended line is checked by the close, but set by the release, which cannot report a failure.
+ * So such closes take turns, and of two that conflict the second fails. A close need not be the
+ * last, so a turn also ends after a moment. */
+static void take_turn_to_close(const struct open_file *opened)
+{
+    struct session *session = opened->session;
+    HOLD(&session->lock);
+    while (session->closing_config && session->closing_config != opened &&
+           clock_now() < session->closing_until) {
+        struct timespec deadline = clock_deadline(MAX(session->closing_until - clock_now(), 0));
+        pthread_cond_clockwait(&session->config_closed, &session->lock, CLOCK_MONOTONIC, &deadline);
+    }
+    session->closing_config = opened;
+    session->closing_until = clock_now() + CLOSING_TIME;
+}
+
 int open_file_flush(struct open_file *opened, uint64_t owner)
 {
     /* A child that only inherited a .config is not told about its parent's unfinished line. */
     if (handle_style(opened->handle) == HANDLE_DIRECT && owner != opened->last_writer)
         return 0;
+    if (opened->has_unended_line)
+        take_turn_to_close(opened);
     return handle_flush(opened->handle);
 }
 

@@ -1,4 +1,4 @@
-/* The handlers: each makes one call on the tree, and replies once. */
+/* The handlers of the kernel's requests. Each makes one call on the tree, and replies once. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,7 +12,8 @@
 #include "fs/fuse/wait_file.h"
 
 enum {
-    BACKGROUND_REQUESTS = 4096, /* so that a close is never queued behind the commit after it */
+    /* Past this many, the kernel would hold a release back behind the requests that follow it. */
+    BACKGROUND_REQUESTS = 4096,
     GROUPS_MAX = 1024,
     DOT_ENTRIES = 2,
     PROTOCOL_OF_LINUX_6_12 = 41,
@@ -112,7 +113,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     connection->max_write = REQUEST_SIZE;
     connection->max_background = connection->congestion_threshold = BACKGROUND_REQUESTS;
     connection->max_read = session->max_read;
-    /* Before that, a mapping could show old memory after a file's end (CVE-2024-44947). */
+    /* On older kernels, a mapping could show old memory after a file's end (CVE-2024-44947). */
     session->fills_pages_safely = connection->proto_minor >= PROTOCOL_OF_LINUX_6_12;
 }
 
@@ -185,8 +186,8 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mo
     reply_entry(request, parent, name, error, &entry);
 }
 
-static int create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode, int flags,
-                  struct entry *entry, struct handle **handle)
+static int create_node(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                       int flags, struct entry *entry, struct handle **handle)
 {
     struct session *session = session_of(request);
     struct caller caller = caller_of(request);
@@ -210,7 +211,7 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
     if (error)
         tree_fail_attempt(tree_of(request), parent, error);
     else
-        error = create(request, parent, name, mode, file->flags, &entry, &opened->handle);
+        error = create_node(request, parent, name, mode, file->flags, &entry, &opened->handle);
     if (error) {
         open_file_close(opened);
         reply_error(request, parent, name, error);
@@ -233,7 +234,7 @@ static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mo
     (void)device;
     struct entry entry;
     struct handle *handle;
-    int error = S_ISREG(mode) ? create(request, parent, name, mode, O_RDONLY, &entry, &handle)
+    int error = S_ISREG(mode) ? create_node(request, parent, name, mode, O_RDONLY, &entry, &handle)
                               : refuse_special_file();
     if (!error)
         handle_close(handle);
@@ -263,7 +264,7 @@ static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
     reply_error(request, parent, name, tree_rmdir(tree_of(request), &caller, parent, name));
 }
 
-/* The kernel itself sees to RENAME_NOREPLACE, and a commit never replaces anything. */
+/* The kernel enforces RENAME_NOREPLACE itself, and a commit never replaces anything. */
 static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
                       fuse_ino_t new_parent, const char *new_name, unsigned flags)
 {
@@ -412,8 +413,8 @@ static int next_listed(struct handle *handle, off_t place, struct listed *listed
     return 1;
 }
 
-static void list(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
-                 struct handle *handle, bool with_entries)
+static void reply_listing(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
+                          struct handle *handle, bool with_entries)
 {
     char *bytes = worker_buffer();
     struct listed listed;
@@ -446,13 +447,13 @@ static void list(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
 static void on_readdir(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
                        struct fuse_file_info *file)
 {
-    list(request, node, size, place, open_file_of(file->fh)->handle, false);
+    reply_listing(request, node, size, place, open_file_of(file->fh)->handle, false);
 }
 
 static void on_readdirplus(fuse_req_t request, fuse_ino_t node, size_t size, off_t place,
                            struct fuse_file_info *file)
 {
-    list(request, node, size, place, open_file_of(file->fh)->handle, true);
+    reply_listing(request, node, size, place, open_file_of(file->fh)->handle, true);
 }
 
 static void on_statfs(fuse_req_t request, fuse_ino_t node)

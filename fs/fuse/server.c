@@ -29,11 +29,11 @@ void server_block_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/* While mounting, libfuse's words are part of our error; afterwards they go to the log. */
+/* While mounting, libfuse's messages are gathered for the error. Afterwards they go to the log. */
 static _Thread_local struct buffer *gathered_words;
 
 __attribute__((format(printf, 2, 0))) static void
-hear_libfuse(enum fuse_log_level level, const char *format, va_list arguments)
+on_libfuse_message(enum fuse_log_level level, const char *format, va_list arguments)
 {
     char text[512];
     vsnprintf(text, sizeof text, format, arguments);
@@ -69,8 +69,9 @@ static int new_session(struct session *session, struct catalog *catalog,
                : out_of_memory();
 }
 
-/* libfuse unmounts whatever is at the mount point, unless it finds the connection broken. But that
- * may not be ours: another mount namespace can keep the connection alive after ours has gone. */
+/* libfuse unmounts whatever is at the mount point, unless it finds the connection broken. But
+ * that may be another mount: a second mount namespace can keep the connection alive after ours has
+ * gone. In that case a broken pipe is put in the device's place first. */
 static void unmount(struct session *session, bool is_ours)
 {
     int ends[2];
@@ -89,7 +90,7 @@ static int mount_session(struct session *session, struct catalog *catalog,
 {
     AUTO_BUFFER words = {0};
     gathered_words = &words;
-    fuse_set_log_func(hear_libfuse);
+    fuse_set_log_func(on_libfuse_message);
     int error = new_session(session, catalog, options);
     if (!error && fuse_session_mount(session->fuse, options->mountpoint) != 0) {
         if (access("/dev/fuse", R_OK | W_OK) < 0)
@@ -139,7 +140,8 @@ int server_run(struct catalog *catalog, const struct server_options *options)
                               .waiting_room = waiting_room_open(catalog),
                               .locks = lock_table_new(),
                               .windows = window_cache_new(),
-                              .open_files_lock = PTHREAD_MUTEX_INITIALIZER};
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .config_closed = PTHREAD_COND_INITIALIZER};
     bool has_parts = session.tree && session.waiting_room && session.locks && session.windows;
     int error = has_parts ? mount_session(&session, catalog, options) : out_of_memory();
     bool is_mounted = !error;

@@ -1,4 +1,4 @@
-/* Serving a store through the kernel. This folder is the only code that includes libfuse. */
+/* Serves a store through the kernel. This folder is the only code that includes libfuse. */
 #pragma once
 
 #include "fs/shuffle/catalog.h"

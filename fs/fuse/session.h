@@ -1,4 +1,4 @@
-/* What the files of fuse/ share. */
+/* The state of a mount, and the functions that the files of this folder share. */
 #pragma once
 
 #define FUSE_USE_VERSION 312
@@ -6,7 +6,7 @@
 
 #include "fs/tree/tree.h"
 
-enum { REQUEST_SIZE = 1 << 20 }; /* of the bytes in a read or a write */
+enum { REQUEST_SIZE = 1 << 20 }; /* the most bytes in one read or write */
 
 struct session {
     struct tree *tree;
@@ -20,13 +20,17 @@ struct session {
     struct lock_table *locks;
     struct window_cache *windows;
     _Atomic int unended_lines; /* how many open .config files have a last line with no newline */
-    pthread_mutex_t open_files_lock; /* protects open_files; a leaf */
+    pthread_mutex_t lock;      /* protects the rest; a leaf */
     LIST_HEAD(, open_file) open_files;
+    /* The .config whose unended line was last approved by a close, until it is released. */
+    const struct open_file *closing_config;
+    int64_t closing_until;
+    pthread_cond_t config_closed;
 };
 
 extern const struct fuse_lowlevel_ops operations;
 
-/* Replies with an error, and records it in .errors if it came with a sentence. */
+/* Replies with an error or 0. An error that left a message is also recorded in .errors. */
 void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int error);
 
 struct open_file;

@@ -60,7 +60,7 @@ static ssize_t send_reply(int device, struct iovec *parts, int count, void *sess
         amend_first_reply(session, (const void *)(request + 1), parts[1].iov_base);
     if (request && request->opcode == FUSE_INIT && reply->error)
         ((struct session *)session)->is_disconnected = true;
-    /* Our own refusals come with a sentence. */
+    /* A handler's own ENOMEM leaves a message, so one with none is libfuse's. */
     if (request && reply->error == -ENOMEM && !*error_text())
         handle_dropped_request(session, request);
     return writev(device, parts, count);

@@ -39,8 +39,8 @@ enum {
 
 #define POLL_TIME (NANOSECONDS / 20000)
 #define WATCH_TIME (NANOSECONDS / 500)
-/* A yield this long went to a program that wants the core to itself. A sleeper is woken ahead of
- * such a program, so polling stops for a while. */
+/* A yield that takes this long means that a busy program shares the core. The scheduler favours a
+ * sleeping thread over that program, but not a yielding one, so polling stops for a while. */
 #define LONG_YIELD (NANOSECONDS / 1000)
 #define POLL_PAUSE (NANOSECONDS / 10)
 
@@ -50,7 +50,7 @@ struct worker {
     char *buffer;
     sem_t woken;
     bool is_parked; /* protected by the lock */
-    bool is_barred; /* from a core, by whoever woke it */
+    bool is_barred; /* its waker has barred it from the waker's core */
     cpu_set_t own_cores;
     /* This is odd while the worker may hold an ordered release: from before each read of the device
      * until it knows that it got none, or has answered it. */
@@ -161,7 +161,7 @@ static void park(struct worker *worker)
     worker->all->awake--;
 }
 
-/* The last listener may not leave. */
+/* Fails for the last listener, which has to stay. */
 static bool stop_listening(struct workers *workers)
 {
     for (int listeners = workers->listeners; listeners > 1;)
@@ -202,7 +202,7 @@ static size_t listen_for_request(struct worker *worker, void *into)
                 workers->polls_from = now + POLL_PAUSE;
             return size;
         }
-        /* ENOENT: the request was interrupted before we had it. */
+        /* ENOENT means that the request was interrupted before it was read. */
         if (size >= 0 || (errno != EAGAIN && errno != EINTR && errno != ENOENT)) {
             workers->session->is_disconnected = true;
             kill(getpid(), SIGTERM);

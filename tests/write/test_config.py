@@ -144,6 +144,24 @@ def test_a_last_line_with_no_newline_is_in_force_once_its_close_has_returned(mou
         list(pool.map(set_and_look, [mount.shuffle(name) for name in "abcd"]))
 
 
+def test_of_racing_last_lines_only_the_one_that_is_set_succeeds(mount):
+    def sets(shuffle, maps):
+        try:
+            (shuffle / ".config").write_text(f"maps={maps}")
+        except OSError as error:
+            assert error.errno == EBUSY
+            return False
+        return True
+
+    with ThreadPoolExecutor(8) as pool:
+        for number in range(60):
+            shuffle = mount.shuffle(f"s{number}", durability="process")
+            attempt(shuffle, 0)
+            calls = {maps: pool.submit(sets, shuffle, maps) for maps in "12345678"}
+            winners = [maps for maps, call in calls.items() if call.result()]
+            assert winners == [config(shuffle)["maps"]]
+
+
 def test_a_nul_byte_does_not_end_a_value(mount):
     with explained(mount, EINVAL, ".config"):
         (mount.shuffle() / ".config").write_bytes(b"maps=3\0005\n")
