@@ -3,7 +3,7 @@
 from errno import EBUSY, EINVAL
 
 import pytest
-from harness import attempt, commit, create, status
+from harness import attempt, commit, create, refused, status
 from support import config, configure, descriptor, explained
 
 
@@ -45,3 +45,38 @@ def test_a_map_keeps_its_origin_and_counts_its_removed_blocks(mount):
         assert descriptor(shuffle, 0).items() >= {"origin": None, "removed_blocks": 0}.items()
         assert status(shuffle / "1").items() >= {"origin": origin, "removed_blocks": 1}.items()
         mount.restart(kill=True)
+
+
+def write_bytewise(folder, line):
+    with (folder / ".config").open("wb", buffering=0) as file:
+        for byte in line.encode():
+            file.write(bytes([byte]))
+
+
+def test_no_start_of_an_acceptable_line_is_refused(mount):
+    fixed = mount.shuffle(maps=37, compression="zstd", attempt_ttl="2m", **{"a.b": "x y # z" * 50})
+    late, app = mount.shuffle("late"), fixed.parent
+    (app / ".executors/worker 7").mkdir()
+    private = attempt(fixed, 0)
+    commit(late, 250, {})
+    lines = {
+        app: ["quota=1.5 GiB", "quota=NONE", "ttl=0.5min", "partitions=007", "direct_io=off # x"],
+        fixed: ["MAPS = 0037", "compression=ZSTD", "attempt_ttl=120000ms", "attempt_ttl=120 s"],
+        private: ["executor=worker 7", "durability=Power", "a.b=" + "x y # z" * 50],
+        late: ["maps=251", "key=a b"],
+    }
+    lines[fixed].append(lines[private][-1])
+    for folder, accepted in lines.items():
+        for line in accepted:
+            write_bytewise(folder, line + "\n")
+    assert mount.errors() == ""
+
+
+def test_a_line_is_refused_once_it_cannot_come_right(mount):
+    fixed = mount.shuffle(maps=37, **{"a.b": "old"})
+    attempt(fixed, 0)
+    doomed = {"a.b=n": EBUSY, "a.b=olde": EBUSY, "a.c=": EBUSY, "maps=4": EBUSY, "maps=3x": EINVAL}
+    doomed |= {"compression=l": EINVAL, "mapz=": EINVAL, "quota=1": EINVAL, "a b": EINVAL}
+    for line, code in doomed.items():
+        with (fixed / ".config").open("wb", buffering=0) as file, refused(code):
+            file.write(line.encode())
