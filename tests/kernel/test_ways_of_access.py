@@ -1,11 +1,13 @@
 """Every kind of file gives the right bytes or an error, by every system call and common runtime."""
 
 import os
+import subprocess
 import time
+from errno import EAGAIN
 
 import pytest
-from harness import Mount, attempt, commit, create, status
-from support import MIB, config, noise, put, read
+from harness import Mount, attempt, commit, create, refused, status
+from support import MIB, config, noise, opened, put, read
 from ways import (
     PROGRAMS,
     WAYS,
@@ -233,3 +235,33 @@ def test_every_reader_of_wait_waits_or_fails(mount, tmp_path):
     # A ring's other completions interrupt a blocked read, as a signal does.
     failed.discard("node stream io_uring=1")
     assert {name for name in failed if name.split()[0] not in cannot_stream} == set()
+
+
+@pytest.mark.parametrize("ring", ["0", "1"])
+def test_a_config_that_is_open_for_writing_too_is_never_read_twice(mount, ring):
+    path = mount.path / "direct_io_off/healthy/.config"
+    script = """
+        const input = fs.createReadStream(process.argv[1], { flags: "r+", end: 9999 });
+        input.on("error", (error) => console.error(error.code)).pipe(process.stdout);
+    """
+    result = subprocess.run(
+        ["node", "-e", script, path],
+        env={**os.environ, "UV_USE_IO_URING": ring},
+        capture_output=True,
+        timeout=60,
+        check=True,
+    )
+    assert result.stdout == read(path)
+    assert result.stderr in (b"", b"EINVAL\n" if ring == "1" else b"")
+
+
+def test_a_read_of_waits_whole_size_gets_all_of_it_or_nothing(mount):
+    shuffle = shuffle_in(mount, "off", "whole")
+    commit(shuffle, 0, {})
+    with opened(shuffle / ".wait", os.O_RDONLY | os.O_NONBLOCK) as fd:
+        size = os.fstat(fd).st_size
+        with refused(EAGAIN):
+            os.read(fd, size)
+        first = os.read(fd, 1)
+        commit(shuffle, 1, {})
+        assert (first + os.read(fd, size), os.read(fd, size)) == (WAIT_TEXT, b"")
