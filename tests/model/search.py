@@ -118,5 +118,6 @@ def check(scenario, seed, count, shrinks=True):
             steps, mismatch, lambda fewer: first_mismatch(scenario, seed, fewer, tally)
         )
     last_steps = steps[: mismatch.position + 1][-40:]
-    replay = f"PYTHONPATH=tests:tests/lib python3 -m model {scenario.name} --seed {seed} --operations {count}"
+    arguments = f"{scenario.name} --seed {seed} --operations {count}"
+    replay = f"PYTHONPATH=tests:tests/lib python3 -m model {arguments}"
     raise AssertionError("\n".join([*map(repr, last_steps), mismatch.description, replay]))
