@@ -49,6 +49,7 @@ FAULTS = [
     ({"fs/namespace/a.c": "#include <fuse3/fuse_opt.h>"}, "belongs in fs/fuse"),
     ({"fs/namespace/a.c": including("fs/engine/model/map.h")}, "private to the engine"),
     ({"fs/fuse/a.h": including("fs/engine/limits.h")}, "private to the engine"),
+    ({"fs/cli/store/a.c": including("fs/engine/store/fsck.h")}, "private to the engine"),
     ({"fs/namespace/a.c": including("meta/meta.h")}, "lies behind the engine"),
     ({"fs/namespace/reports/a.c": including("fs/datafile/cache.h")}, "lies behind the engine"),
     ({"fs/fuse/a.c": including("fs/volume/volume.h")}, "lies behind the engine"),
