@@ -18,7 +18,7 @@ $(BUILD)/shufflefs.5: SUMMARY := the files under a mount of the shuffle filesyst
 $(BUILD)/shufflefs.5: docs/filesystem.md
 $(BUILD)/shufflefs.1 $(BUILD)/shufflefs.5: packaging/man-page
 	@mkdir -p $(@D)
-	packaging/man-page $(filter %.md,$^) $(subst .,,$(suffix $@)) $(VERSION) '$(SUMMARY)' >$@.new
+	packaging/man-page $(subst .,,$(suffix $@)) $(VERSION) '$(SUMMARY)' $(filter %.md,$^) >$@.new
 	mv $@.new $@
 
 # $(call installed_files,ACTION) runs ACTION SOURCE TARGET for each file. It is the one list that
