@@ -57,7 +57,8 @@ int main(void)
         errx(2, "run this under shufflefs map");
     if (chdir(attempt) < 0)
         err(1, "%s", attempt);
-    static char buffers[2][WRITE_SIZE];
+    /* A buffer that starts on a page goes in one request. */
+    static _Alignas(4096) char buffers[2][WRITE_SIZE];
     data = create_direct(".data", buffers[0]);
     index_file = create_direct(".index", buffers[1]);
 

@@ -50,14 +50,15 @@ static ssize_t read_piece(const struct put *put, int input, char *piece)
 
 static int copy_input(const struct put *put, int input, int output)
 {
-    AUTO_BUFFER piece = {0};
-    if (!buffer_extend(&piece, PIECE_SIZE))
+    /* The kernel needs fewer requests for a piece that starts on a page. */
+    AUTO_FREE char *piece = aligned_alloc(getpagesize(), PIECE_SIZE);
+    if (!piece)
         return out_of_memory();
     for (ssize_t size = PIECE_SIZE; size == PIECE_SIZE;) {
-        size = read_piece(put, input, piece.data);
+        size = read_piece(put, input, piece);
         if (size < 0)
             return size;
-        if (write_all(output, piece.data, size) < 0)
+        if (write_all(output, piece, size) < 0)
             return target_error(&put->application, put->attempt, "write it");
     }
     return 0;
