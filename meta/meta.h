@@ -2,14 +2,15 @@
  * change; no read or write of a block touches it.
  *
  * A transaction reaches the write-ahead log without a sync, so it survives the daemon at once, and
- * the machine after the next meta_sync. Threads share those syncs, and hold no lock during one. */
+ * the machine after the next meta_sync. Threads share those syncs, and hold no lock during one. A
+ * transaction makes none itself, but may wait while the log is restarted: wal.c says when. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "meta/rows.h"
 
-enum { META_FORMAT = 2 };
+#define META_FORMAT 2
 
 struct meta;
 
@@ -48,7 +49,7 @@ void meta_put_blocks(struct meta *meta, int64_t datafile, const char *sizes);
 void meta_drop_blocks(struct meta *meta, int64_t datafile);
 void meta_remove_block(struct meta *meta, int64_t datafile, struct block_row block);
 
-/* Makes every transaction that has ended durable. */
+/* Makes every transaction that has ended durable. Call it with no lock that others need. */
 int meta_sync(struct meta *meta);
 
 /* Deletes some of the rows under released folders. Returns 1 while there may be more. */

@@ -4,11 +4,13 @@
 #include "meta/database.h"
 
 /* A column of format 2 either had another name in format 1, or starts with a value. */
+struct new_column {
+    const char *name, *old_name, *value;
+};
+
 static const struct change {
     const char *table;
-    struct {
-        const char *name, *old_name, *value;
-    } columns[8];
+    struct new_column columns[12]; /* up to the first that has no name */
 } changes[] = {
     {"store", {{"row_checksum", .old_name = "seal"}, {"last_format_1_id", .value = "0"}}},
     {"folders", {{"row_checksum", .old_name = "seal"}}},
@@ -35,7 +37,7 @@ int migration_emulate(struct meta *meta)
     AUTO_BUFFER sql = {0};
     for (const struct change *change = changes; change < changes + COUNT_OF(changes); change++) {
         buffer_printf(&sql, "CREATE TEMP VIEW %s AS SELECT *", change->table);
-        for (typeof(&*change->columns) column = change->columns; column->name; column++)
+        for (const struct new_column *column = change->columns; column->name; column++)
             buffer_printf(&sql, ", %s AS %s", column->old_name ?: column->value, column->name);
         buffer_printf(&sql, " FROM main.%s;", change->table);
     }
@@ -49,11 +51,11 @@ int migration_complete_store(struct meta *meta, struct store_row *row)
         &row->last_format_1_id);
 }
 
-void migration_apply(struct meta *meta)
+int migration_apply(struct meta *meta, const struct store_row *row)
 {
     AUTO_BUFFER sql = {0};
     for (const struct change *change = changes; change < changes + COUNT_OF(changes); change++) {
-        for (typeof(&*change->columns) column = change->columns; column->name; column++) {
+        for (const struct new_column *column = change->columns; column->name; column++) {
             buffer_printf(&sql, "ALTER TABLE %s ", change->table);
             if (column->old_name)
                 buffer_printf(&sql, "RENAME %s TO %s;", column->old_name, column->name);
@@ -61,7 +63,11 @@ void migration_apply(struct meta *meta)
                 buffer_printf(&sql, "ADD %s DEFAULT %s;", column->name, column->value);
         }
     }
-    buffer_printf(&sql, "PRAGMA user_version = %d", META_FORMAT);
+    if (buffer_printf(&sql, SET_FORMAT))
+        return out_of_memory();
+    meta_begin(meta);
     if (!meta->error)
-        meta->error = buffer_status(&sql) ?: database_execute(meta, sql.data);
+        meta->error = database_execute(meta, sql.data);
+    schema_put_store(meta, row);
+    return meta_end(meta);
 }

@@ -1,4 +1,4 @@
-/* Two small files beside meta.db that keep it trustworthy: `commits` and `reserve`. */
+/* Two small files beside meta.db that keep it trustworthy: `commits` and `ballast`. */
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
@@ -7,13 +7,12 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/io.h"
+#include "fs/volume/volume.h"
 #include "meta/database.h"
 
 enum {
     BALLAST_MAX = 1 << 20,
     NEARLY_FULL = 128 << 10,
-    ROOMY_WAL_PAGES = 1000,
-    TIGHT_WAL_PAGES = 8,
 };
 
 struct counter {
@@ -50,7 +49,9 @@ int counter_check(struct meta *meta)
 int counter_open(struct meta *meta)
 {
     meta->counter_file = openat(meta->folder, "commits", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    return meta->counter_file < 0 ? system_error("open the store's commits file") : 0;
+    if (meta->counter_file < 0)
+        return volume_explain_creation(meta->folder, system_error("open the store's commits file"));
+    return 0;
 }
 
 void counter_write(struct meta *meta, int64_t commits)
@@ -69,20 +70,17 @@ void ballast_adjust(struct meta *meta, bool disk_full)
     uint64_t available = space.f_bavail * space.f_frsize;
     uint64_t size = MIN(space.f_blocks * space.f_frsize / 16, BALLAST_MAX);
     if (disk_full || available < NEARLY_FULL) {
-        unlinkat(meta->folder, "reserve", 0);
+        unlinkat(meta->folder, "ballast", 0);
         meta->has_ballast = false;
     } else if (!meta->has_ballast && available > 2 * size + NEARLY_FULL) {
-        AUTO_CLOSE int file = openat(meta->folder, "reserve", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        AUTO_CLOSE int file = openat(meta->folder, "ballast", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         meta->has_ballast = file >= 0 && posix_fallocate(file, 0, size) == 0;
     }
-    /* With little room the write-ahead log is reused instead of grown. */
-    if (meta->database)
-        sqlite3_wal_autocheckpoint(meta->database, available < 16 * BALLAST_MAX ? TIGHT_WAL_PAGES
-                                                                                : ROOMY_WAL_PAGES);
+    meta->room = available;
 }
 
 bool meta_owns_file(const char *name)
 {
     return !strncmp(name, "meta.db", strlen("meta.db")) || !strcmp(name, "commits") ||
-           !strcmp(name, "reserve");
+           !strcmp(name, "ballast") || !strcmp(name, FORMAT_1_BALLAST);
 }

@@ -13,8 +13,8 @@ DEFINE_TABLE(maps, MAP_FIELDS, struct map_row)
 
 /* clang-format off */
 static const char schema[] =
-    "PRAGMA application_id = 0x53687566;"
-    "PRAGMA user_version = 2;"
+    SET_PRAGMA("application_id", APPLICATION_ID)
+    SET_FORMAT
     "CREATE TABLE store (" COLUMN_DEFINITIONS(STORE_FIELDS) ");"
     "CREATE TABLE commits (count);"
     "INSERT INTO commits VALUES (0);"
@@ -47,10 +47,13 @@ static const char schema[] =
     "   AND removed.partition = CAST(block.key AS INTEGER));";
 /* clang-format on */
 
-void schema_create(struct meta *meta)
+int schema_create(struct meta *meta, const struct store_row *row)
 {
+    meta_begin(meta);
     if (!meta->error)
         meta->error = database_execute(meta, schema);
+    schema_put_store(meta, row);
+    return meta_end(meta);
 }
 
 void schema_put_store(struct meta *meta, const struct store_row *row)
@@ -66,6 +69,29 @@ int schema_read_store(struct meta *meta, struct store_row *row, struct buffer *s
         return query.result ?: database_error(meta, SQLITE_CORRUPT);
     int error = buffer_append(salt, row->salt.bytes, row->salt.size);
     row->salt.bytes = salt->data;
+    return error;
+}
+
+static int check_table(struct meta *meta, struct table table, const char *sql, void *row)
+{
+    AUTO_QUERY query = query_start(meta, sql, 0);
+    while (query_next(&query, table, row))
+        ;
+    return query.result;
+}
+
+int schema_check_rows(struct meta *meta)
+{
+    int error =
+        check_table(meta, folders(), SELECT(FOLDER_FIELDS) "FROM folders", &(struct folder_row){0});
+    if (!error)
+        error = check_table(meta, maps(), SELECT(MAP_FIELDS) "FROM maps", &(struct map_row){0});
+    if (!error)
+        error = check_table(meta, attempts(), SELECT(ATTEMPT_FIELDS) "FROM attempts",
+                            &(struct attempt_row){0});
+    if (!error)
+        error =
+            check_table(meta, slices(), SELECT(SLICE_FIELDS) "FROM slices", &(struct slice_row){0});
     return error;
 }
 

@@ -2,9 +2,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/btrfs.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -144,7 +146,7 @@ int volume_space(struct volume *volume, struct statvfs *space)
     return 0;
 }
 
-int volume_check_room(struct volume *volume, uint64_t size)
+static int check_room_as_reported(struct volume *volume, uint64_t size)
 {
     struct statvfs space;
     int error = volume_space(volume, &space);
@@ -155,11 +157,26 @@ int volume_check_room(struct volume *volume, uint64_t size)
     return error;
 }
 
-int volume_explain_creation(int folder, int error)
+int volume_check_room(struct volume *volume, uint64_t size)
+{
+    int error = check_room_as_reported(volume, size);
+    /* btrfs counts deleted files as free only after its next commit, up to 30 seconds later. */
+    if (error == -ENOSPC && volume->filesystem == BTRFS_SUPER_MAGIC &&
+        ioctl(volume->folder, BTRFS_IOC_SYNC) == 0)
+        return check_room_as_reported(volume, size);
+    return error;
+}
+
+bool volume_lacks_inodes(int folder)
 {
     struct statvfs space;
     /* A filesystem with no fixed number of inodes, such as btrfs, reports none at all. */
-    if (error == -ENOSPC && fstatvfs(folder, &space) == 0 && space.f_files && !space.f_favail)
+    return fstatvfs(folder, &space) == 0 && space.f_files && !space.f_favail;
+}
+
+int volume_explain_creation(int folder, int error)
+{
+    if (error == -ENOSPC && volume_lacks_inodes(folder))
         return refuse(ENOSPC, "the store's disk has no inodes left (see df -i); release a shuffle "
                               "or delete other files");
     return error;

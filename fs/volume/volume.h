@@ -35,8 +35,10 @@ int volume_sync_all(struct volume *volume);
 
 /* The disk's size and free space, with the reserve taken off what is available. */
 int volume_space(struct volume *volume, struct statvfs *space);
-/* Gives -ENOSPC if `size` more bytes would eat into the reserve. */
+/* Gives -ENOSPC if `size` more bytes would eat into the reserve. On btrfs it waits for the disk
+ * before it refuses, so call it with no lock that others need. */
 int volume_check_room(struct volume *volume, uint64_t size);
+bool volume_lacks_inodes(int folder);
 /* Passes on the error from making a file on the disk of `folder`. If the disk has no inodes left,
  * the sentence says so, since "no space" would mislead. */
 int volume_explain_creation(int folder, int error);

@@ -7,7 +7,7 @@ import os
 from harness import Mount
 from load.effort import built
 
-KILL = 0
+KILL, STALL = 0, -1
 
 
 class Call(enum.IntEnum):
@@ -52,9 +52,13 @@ class ShimMount(Mount):
             super().close()
 
     def arm(self, call, nth, error):
-        """Fails the nth `call` from now with `error`, or kills the daemon there."""
+        """Fails the nth `call` from now with `error`, or KILLs the daemon there. With STALL,
+        that call and all later ones wait for disarm."""
         self.fault[1], self.fault[2], self.fault[3] = 0, nth, error
         self.fault[0] = call
+
+    def counted(self):
+        return self.fault[1]
 
     def disarm(self):
         """Returns how many calls were counted."""

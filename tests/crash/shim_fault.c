@@ -1,4 +1,4 @@
-/* Fails the Nth call of one kind, or kills the daemon there. */
+/* Fails the Nth call of one kind, or stalls or kills the daemon there. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,11 +9,14 @@
 
 #include "tests/crash/shim.h"
 
+enum { STALL = -1 };
+
 struct fault {
     _Atomic int64_t call;  /* the kind to count; 0 for none */
     _Atomic int64_t count; /* how many of them there have been */
     _Atomic int64_t nth;
-    _Atomic int64_t error; /* 0 kills */
+    _Atomic int64_t
+        error; /* 0 kills; STALL makes it and all later ones wait until the count stops */
 };
 
 static struct fault *fault;
@@ -32,7 +35,12 @@ __attribute__((constructor)) static void fault_map(void)
 
 bool fault_strikes(enum call call)
 {
-    if (!fault || fault->call != call || ++fault->count != fault->nth)
+    if (!fault || fault->call != call)
+        return false;
+    int64_t number = ++fault->count;
+    while (fault->error == STALL && fault->call == call && number >= fault->nth)
+        usleep(1000);
+    if (number != fault->nth || fault->error == STALL)
         return false;
     if (!fault->error) {
         trace_lock(); /* so that no change is made and left unrecorded */

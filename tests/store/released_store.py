@@ -1,7 +1,7 @@
 """What the stores in stores/ hold. As a program, it has a release write them into an archive:
 
-    SHUFFLEFS=RELEASED_PROGRAM PYTHONPATH=tests:tests/lib /usr/bin/python3 tests/store/released_store.py \\
-        tests/store/stores/format-N.tar.xz
+    SHUFFLEFS=RELEASED_PROGRAM PYTHONPATH=tests:tests/lib /usr/bin/python3 \\
+        tests/store/released_store.py tests/store/stores/format-N.tar.xz
 
 An archive stands for the stores that users have, so add one for a new format and never remake one.
 """
@@ -59,6 +59,20 @@ COMMITTED = {
 HOLE_END = 100_000
 SPARSE = b"start".ljust(HOLE_END, b"\0") + b"end"
 CHECKPOINTED = {"0": rows(18_000, "slice one") + b"slice two", ".state": b"slices=2"}
+
+# Each block in the application, by its path.
+EVERY_BLOCK = {"removed/0/0": SPARSE, ".blocks/loose": LOOSE} | {
+    f"{name}/{path}": block for name in COMPRESSIONS for path, block in COMMITTED.items()
+}
+
+
+def unpack(format_number, name, folder):
+    """Returns the store `name` from that format's archive, and the options that mount it."""
+    archive = Path(__file__).parent / "stores" / f"format-{format_number}.tar.xz"
+    subprocess.run(
+        ["tar", "-xJf", archive, "--no-same-owner", "-C", folder], timeout=60, check=True
+    )
+    return folder / name, [f"key_file={folder / KEYS[name]}"] if KEYS[name] else []
 
 
 def attempt_with(shuffle, name, files):
@@ -122,8 +136,8 @@ def write_archive(archive, folder):
         with contextlib.closing(Mount(folder / name, folder / "mnt", options)) as mount:
             write_store(mount.start())
     members = [*KEYS, *filter(None, KEYS.values())]
-    # `reserve` is only spare space, which a mount makes again.
-    command = ["tar", "-cJf", archive, "--exclude=reserve", "--sort=name", "-C", folder, *members]
+    # The ballast is only spare space, which a mount makes again.
+    command = ["tar", "-cJf", archive, "--exclude=ballast", "--sort=name", "-C", folder, *members]
     subprocess.run(command, timeout=60, check=True)
 
 

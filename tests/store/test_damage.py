@@ -102,7 +102,8 @@ def test_a_damaged_map_can_be_committed_again(mount, damage, cure):
     assert fsck(mount).returncode == 4
     assert read_image(mount.store / "data") == before
     if cure == "repair":
-        assert fsck(mount, "--repair").returncode == 1
+        repair = fsck(mount, "--repair")
+        assert repair.returncode == 1 and "Sanitizer" not in repair.stderr  # which exits with 1 too
         assert_sound(mount)
         mount.start()
     else:
@@ -131,7 +132,7 @@ def test_no_flipped_bit_gives_wrong_bytes_or_escapes_fsck(each_format):
         spoiled = unreadable(shuffle)
         each_format.stop()
         assert {number for number, _ in spoiled} <= {1}
-        assert fsck(each_format).returncode == 4 or not spoiled
+        assert fsck(each_format).returncode == 4
         flip(data_file, offset, bit)
 
 
@@ -208,9 +209,12 @@ def test_no_damaged_database_page_costs_the_data(mount):
         for name in ("meta.db", "commits"):
             (mount.store / name).write_bytes(sound[name])
         flip(database, offset, 1 << draw.randrange(8))
+        assert fsck(mount).returncode in (0, 4, 8), f"fsck crashed after a flip at {offset}"
+        mount.log.write_text("")
         try:
             mount.start()
         except AssertionError as error:
+            assert "meta.db" in str(error), "it must name the cause, and not crash"
             assert "Sanitizer" not in str(error) and "runtime error" not in str(error)
         else:
             with contextlib.suppress(FileNotFoundError):

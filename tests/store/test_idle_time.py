@@ -5,6 +5,7 @@ import os
 import time
 from errno import ECANCELED, EDQUOT, EIO
 
+import pytest
 from harness import attempt, commit, create, eventually, refused, status
 from support import (
     MIB,
@@ -19,6 +20,8 @@ from support import (
     read,
     writing,
 )
+
+pytestmark = pytest.mark.parametrize("disk", ["ext4"], indirect=True)
 
 
 def failed(private):

@@ -1,9 +1,7 @@
 """Stores that a release wrote still open whole. released_store.py says what is in them."""
 
 import stat
-import subprocess
 from errno import ECANCELED, ENODATA
-from pathlib import Path
 
 import pytest
 import released_store as written
@@ -14,19 +12,15 @@ FORMATS = [1]
 
 
 @pytest.fixture(params=FORMATS, ids="format-{}".format)
-def unpacked(request, tmp_path):
-    archive = Path(__file__).parent / "stores" / f"format-{request.param}.tar.xz"
-    command = ["tar", "-xJf", archive, "--no-same-owner", "-C", tmp_path]
-    subprocess.run(command, timeout=60, check=True)
-    return tmp_path
+def format_number(request):
+    return request.param
 
 
 @pytest.fixture(params=written.KEYS)
-def mount(request, unpacked, mounts):
+def mount(request, format_number, on_disk, mounts):
     """The store passes fsck as the release left it, and again after the test."""
-    key = written.KEYS[request.param]
-    options = [f"key_file={unpacked / key}"] if key else []
-    mount = mounts(*options, store=unpacked / request.param, start=False)
+    store, options = written.unpack(format_number, request.param, on_disk)
+    mount = mounts(*options, store=store, start=False)
     assert_sound(mount)
     yield mount.start()
     mount.stop()
@@ -34,11 +28,8 @@ def mount(request, unpacked, mounts):
 
 
 def test_every_committed_byte_is_there(mount):
-    expected = {"removed/0/0": written.SPARSE, ".blocks/loose": written.LOOSE}
-    for name in written.COMPRESSIONS:
-        expected |= {f"{name}/{path}": block for path, block in written.COMMITTED.items()}
     app = mount.path / "app"
-    assert contents(app) == expected
+    assert contents(app) == written.EVERY_BLOCK
     assert stat.S_IMODE((app / "removed/0/0").stat().st_mode) == 0o640
     for name in written.COMPRESSIONS:
         assert contents(app / name / ".reduce") == {

@@ -123,3 +123,12 @@ def test_a_kill_among_commits_loses_none_that_was_acknowledged(mount):
         assert contents(shuffle / str(number)) == blocks(number)
     mount.stop()
     assert_sound(mount)
+
+
+def test_a_store_may_have_a_long_path(mounts, on_disk):
+    mount = mounts(store=on_disk.joinpath(*["long %?#" * 25] * 15))
+    commit(shuffle := mount.shuffle(), 0, {0: b"block"})
+    mount.restart(kill=True)
+    assert read(shuffle / "0/0") == b"block"
+    mount.stop()
+    assert_sound(mount)

@@ -75,6 +75,19 @@ TEST(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place)
     keys_free(&keys);
 }
 
+TEST(each_data_file_has_its_own_key_unless_it_was_begun_in_format_1)
+{
+    struct keys keys = {.last_format_1_id = 10};
+    assert_int_equal(keys_derive(&keys, (uint8_t[KEY_SIZE]){1}, (uint8_t[SALT_SIZE]){2}), 0);
+    uint8_t found[3][KEY_SIZE];
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(keys_derive_for_file(&keys, 10 + i, found[i]), 0);
+    assert_memory_equal(found[0], keys.store, KEY_SIZE);
+    assert_memory_not_equal(found[1], keys.store, KEY_SIZE);
+    assert_memory_not_equal(found[1], found[2], KEY_SIZE);
+    keys_free(&keys);
+}
+
 static void append_at_random(struct datafile *file, struct buffer *expected)
 {
     size_t size = 1 + random_below(random_below(4) ? 5000 : 300000);
@@ -227,6 +240,7 @@ int main(void)
         cmocka_unit_test(a_checksum_skips_over_zeros_as_if_it_read_them),
         cmocka_unit_test(crc64s_join_and_skip_zeros_as_if_they_read_the_bytes),
         cmocka_unit_test(an_encrypted_frame_opens_only_unchanged_and_in_its_own_place),
+        cmocka_unit_test(each_data_file_has_its_own_key_unless_it_was_begun_in_format_1),
         cmocka_unit_test(a_file_reads_back_what_was_appended_before_and_after_the_seal),
         cmocka_unit_test(no_byte_of_a_data_file_can_change_unnoticed),
         cmocka_unit_test(more_files_than_descriptors_can_be_in_use),
