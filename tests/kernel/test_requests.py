@@ -48,11 +48,12 @@ def test_a_small_block_that_is_read_again_stays_in_the_page_cache(mount, shuffle
 
 def test_a_small_block_that_is_open_elsewhere_is_read_the_ordinary_way(mount, shuffle):
     def read_again():
-        assert read(shuffle / "0/50") == BLOCKS[50]
+        for _ in range(10):
+            os.posix_fadvise(first, 0, 0, os.POSIX_FADV_DONTNEED)
+            assert read(shuffle / "0/50") == BLOCKS[50]
 
     with opened(shuffle / "0/50") as first:
-        os.posix_fadvise(first, 0, 0, os.POSIX_FADV_DONTNEED)
-        assert spent(mount, "read", read_again) > 0
+        assert spent(mount, "read", read_again) >= 8
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,8 @@ def kernel_is_at_least(*release):
 
 
 def spent(mount, operation, action):
-    """The requests that an action makes, less those of asking."""
+    """The requests that an action makes, less those of asking. A request is counted just after its
+    reply, so this can be off by one or two."""
     counts = [requests(mount, operation) for _ in range(3)]
     action()
     return requests(mount, operation) - counts[2] - (counts[2] - counts[1])
@@ -110,12 +111,16 @@ def start_transfer(side, way, source, target):
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=limit_output)
 
 
-def failure_of(process):
-    """Waits for a transfer, and returns the name of its errno or signal, or None."""
+def outputs_of(process):
     try:
-        error = process.communicate(timeout=60)[1].strip()
+        return process.communicate(timeout=60)
     finally:
         process.kill()
+
+
+def failure_of(process):
+    """Waits for a transfer, and returns the name of its errno or signal, or None."""
+    error = outputs_of(process)[1].strip()
     if process.returncode < 0:
         return signal.Signals(-process.returncode).name
     assert process.returncode == (1 if error else 0), error
@@ -134,9 +139,6 @@ def start_program(name, pairs):
 
 def successes_of(process):
     """Waits for a program, and returns whether it copied each pair without an error."""
-    try:
-        lines = process.communicate(timeout=60)[0].split()
-    finally:
-        process.kill()
+    lines = outputs_of(process)[0].split()
     assert process.returncode == 0
     return [{"ok": True, "failed": False}[line] for line in lines]
