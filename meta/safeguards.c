@@ -1,4 +1,4 @@
-/* Two small files beside meta.db that keep it trustworthy: `commits` and `ballast`. */
+/* Two small files beside meta.db that keep it trustworthy and usable: `commits` and `ballast`. */
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>

@@ -26,10 +26,11 @@ struct table {
 #define NUMBER_COLUMNS(COLUMN, name, ...) COLUMN(NUMBER, #name, name, __VA_ARGS__)
 #define TEXT_COLUMNS(COLUMN, name, ...) COLUMN(TEXT, #name, name, __VA_ARGS__)
 #define BLOB_COLUMNS(COLUMN, name, ...) COLUMN(BLOB, #name, name, __VA_ARGS__)
+/* clang-format off */
 #define OWNER_COLUMNS(COLUMN, name, ...)                                                           \
-    COLUMN(NUMBER, "uid", name.uid)                                                                \
-    COLUMN(NUMBER, "gid", name.gid)                                                                \
+    COLUMN(NUMBER, "uid", name.uid) COLUMN(NUMBER, "gid", name.gid)                                \
     COLUMN(NUMBER, "mode", name.mode) COLUMN(NUMBER, "modified", name.modified)
+/* clang-format on */
 
 #define NUMBER_AFFINITY " INTEGER"
 #define TEXT_AFFINITY ""
@@ -47,7 +48,11 @@ struct table {
 #define FIELD_LAYOUTS(type, ...) type##_COLUMNS(COLUMN_LAYOUT, __VA_ARGS__)
 
 #define COLUMN_DEFINITIONS(FIELDS) FIELDS(FIELD_DEFINITIONS) "row_checksum"
-#define SELECT(FIELDS) "SELECT " FIELDS(FIELD_NAMES) "row_checksum "
+#define COLUMN_NAMES(FIELDS) FIELDS(FIELD_NAMES) "row_checksum"
+#define SELECT(FIELDS) "SELECT " COLUMN_NAMES(FIELDS) " "
+#define PARAMETERS(FIELDS) "(" FIELDS(FIELD_PARAMETERS) "?)"
+#define PUT(name, FIELDS)                                                                          \
+    "REPLACE INTO " #name " (" COLUMN_NAMES(FIELDS) ") VALUES " PARAMETERS(FIELDS)
 
 /* Defines a function that returns the table, since only a block can give `row_type` a meaning. */
 #define DEFINE_TABLE(name, FIELDS, type)                                                           \
@@ -55,11 +60,7 @@ struct table {
     {                                                                                              \
         typedef type row_type;                                                                     \
         static const struct column columns[] = {FIELDS(FIELD_LAYOUTS)};                            \
-        return (struct table){.put_sql = "REPLACE INTO " #name                                     \
-                                         " (" FIELDS(FIELD_NAMES) "row_checksum) VALUES (" FIELDS( \
-                                             FIELD_PARAMETERS) "?)",                               \
-                              .columns = columns,                                                  \
-                              .column_count = COUNT_OF(columns)};                                  \
+        return (struct table){PUT(name, FIELDS), columns, COUNT_OF(columns)};                      \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -8,14 +8,16 @@
 
 struct datafile {
     struct volume_file on_disk; /* first, since volume_file_retire frees the whole by it */
+    /* What a cached read needs lies together, since a reducer touches thousands of files. */
     struct datafile_options options;
-    _Atomic int references;
+    struct datafile_mark written;
     _Atomic uint32_t cache_sharers;
-    _Atomic bool discarded;
     bool coded, sealed;
+
+    _Atomic bool discarded;
+    _Atomic int references;
     uint32_t table_checksum; /* once sealed */
     struct cache_entry_list cached;
-    struct datafile_mark written;
     struct buffer table, tail; /* until the seal; `tail` is what follows `written` */
     uint64_t flushed;          /* the disk has been asked to start on this many stored bytes */
     uint8_t key[];             /* KEY_SIZE bytes, if the store is encrypted */

@@ -208,7 +208,8 @@ static int read_in_chunk(struct datafile *file, size_t chunk_size, uint64_t at, 
 static int read_range(struct datafile *file, uint64_t at, size_t size, char *bytes,
                       enum read_kind kind)
 {
-    if (at > datafile_size(file) || size > datafile_size(file) - at)
+    uint64_t end = file->sealed ? file->written.size : datafile_size(file);
+    if (at > end || size > end - at)
         return damaged(file, "its index points past the end", at);
     if (!file->sealed) {
         size_t in_file = at < file->written.size ? MIN(size, file->written.size - at) : 0;

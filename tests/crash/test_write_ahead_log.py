@@ -33,8 +33,8 @@ def rewrite_rows(shuffle, count):
         os.utime(shuffle, (number, number))
 
 
-def test_a_stalled_disk_holds_up_transactions_only_at_the_logs_limit(folder):
-    with contextlib.closing(ShimMount(folder, [])) as mount, ThreadPoolExecutor() as pool:
+def test_a_stalled_disk_holds_up_transactions_only_at_the_logs_limit(tmp_path):
+    with contextlib.closing(ShimMount(tmp_path, [])) as mount, ThreadPoolExecutor() as pool:
         shuffle = mount.start().shuffle(durability="process")
         busy = mount.shuffle("busy", "other", durability="process")
         mount.arm(Call.SYNC, 1, STALL)
