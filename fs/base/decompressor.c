@@ -55,29 +55,57 @@ static enum flow_state gzip_step(void *state, struct flow *flow)
     return stream->block_state == ISAL_BLOCK_FINISH ? FLOW_ENDED : FLOW_GOING;
 }
 
+enum { ZSTD_HEADER_SIZE_MAX = 18 };
+
+struct zstd_state {
+    ZSTD_DCtx *context;
+    unsigned char header[ZSTD_HEADER_SIZE_MAX]; /* of the frame, for the size of its window */
+    size_t header_size;
+};
+
+/* Reads the window's size as RFC 8878 lays it out, and rounds it up to a power of two. */
+static uint64_t zstd_window_size(const struct zstd_state *zstd)
+{
+    const unsigned char descriptor = zstd->header[4], window = zstd->header[5];
+    if (!(descriptor & 0x20))
+        return UINT64_C(1) << (10 + (window >> 3) + ((window & 7) != 0));
+    uint64_t size = 1, content_size = ZSTD_getFrameContentSize(zstd->header, zstd->header_size);
+    while (size < content_size && size < UINT64_C(1) << 62)
+        size *= 2;
+    return size;
+}
+
 static enum flow_state zstd_start(void *state, size_t memory_max)
 {
-    ZSTD_DCtx **context = state;
-    if (!*context && !(*context = ZSTD_createDCtx()))
+    struct zstd_state *zstd = state;
+    zstd->header_size = 0;
+    if (!zstd->context)
+        zstd->context = ZSTD_createDCtx();
+    if (!zstd->context)
         return FLOW_NO_MEMORY;
     ZSTD_bounds bounds = ZSTD_dParam_getBounds(ZSTD_d_windowLogMax);
     int log = bounds.upperBound;
     while (log > bounds.lowerBound && (size_t)1 << log > memory_max)
         log--;
-    ZSTD_DCtx_setParameter(*context, ZSTD_d_windowLogMax, log);
+    ZSTD_DCtx_setParameter(zstd->context, ZSTD_d_windowLogMax, log);
     return FLOW_GOING;
 }
 
 static enum flow_state zstd_step(void *state, struct flow *flow)
 {
+    struct zstd_state *zstd = state;
+    size_t header_part = MIN(flow->in_size, sizeof zstd->header - zstd->header_size);
+    memcpy(zstd->header + zstd->header_size, flow->in, header_part);
+    zstd->header_size += header_part;
     ZSTD_inBuffer in = {.src = flow->in, .size = flow->in_size};
     ZSTD_outBuffer out = {.dst = flow->out, .size = flow->out_size};
-    size_t result = ZSTD_decompressStream(*(ZSTD_DCtx **)state, &out, &in);
+    size_t result = ZSTD_decompressStream(zstd->context, &out, &in);
     advance(flow, in.size - in.pos, out.size - out.pos);
     switch (ZSTD_getErrorCode(result)) {
     case ZSTD_error_no_error:
         return result ? FLOW_GOING : FLOW_ENDED;
     case ZSTD_error_frameParameter_windowTooLarge:
+        flow->memory_needed = zstd_window_size(zstd);
         return FLOW_TOO_LARGE;
     case ZSTD_error_memory_allocation:
         return FLOW_NO_MEMORY;
@@ -88,7 +116,7 @@ static enum flow_state zstd_step(void *state, struct flow *flow)
 
 static void zstd_finish(void *state)
 {
-    ZSTD_freeDCtx(*(ZSTD_DCtx **)state);
+    ZSTD_freeDCtx(((struct zstd_state *)state)->context);
 }
 
 static enum flow_state xz_start(void *state, size_t memory_max)
@@ -112,6 +140,7 @@ static enum flow_state xz_step(void *state, struct flow *flow)
     case LZMA_STREAM_END:
         return FLOW_ENDED;
     case LZMA_MEMLIMIT_ERROR:
+        flow->memory_needed = lzma_memusage(stream);
         return FLOW_TOO_LARGE;
     case LZMA_MEM_ERROR:
         return FLOW_NO_MEMORY;
@@ -185,7 +214,7 @@ static void lz4_finish(void *state)
 
 static const struct decompressor gzip = {"gzip", sizeof(struct gzip_state), gzip_start, gzip_step,
                                          NULL},
-                                 zstd = {"zstd", sizeof(ZSTD_DCtx *), zstd_start, zstd_step,
+                                 zstd = {"zstd", sizeof(struct zstd_state), zstd_start, zstd_step,
                                          zstd_finish},
                                  xz = {"xz", sizeof(lzma_stream), xz_start, xz_step, xz_finish},
                                  bzip2 = {"bzip2", sizeof(bz_stream), bzip2_start, bzip2_step,

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* What is left of the bytes to decompress, and of the room for the result. */
 struct flow {
     char *in, *out;
     size_t in_size, out_size;
+    uint64_t memory_needed; /* It is set with FLOW_TOO_LARGE. */
 };
 
 enum flow_state { FLOW_GOING, FLOW_ENDED, FLOW_DAMAGED, FLOW_TOO_LARGE, FLOW_NO_MEMORY };

@@ -1,5 +1,6 @@
 #include "fs/base/unpack.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -20,6 +21,13 @@ struct unpacker {
     char *buffer;
 };
 
+static _Thread_local uint64_t memory_needed;
+
+uint64_t unpack_memory_needed(void)
+{
+    return memory_needed;
+}
+
 static int check_state(const struct unpacker *unpacker, enum flow_state state)
 {
     const char *name = unpacker->packed.name, *kind = unpacker->decompressor->name;
@@ -29,10 +37,13 @@ static int check_state(const struct unpacker *unpacker, enum flow_state state)
                       "%s: the %s data is damaged, or other bytes follow it; get a sound copy",
                       name, kind);
     case FLOW_TOO_LARGE:
+        memory_needed = unpacker->flow.memory_needed;
         return refuse(EFBIG,
-                      "%s: the %s data needs more than the limit of %zu MiB to unpack; unpack it "
-                      "first, or compress it with a smaller window",
-                      name, kind, unpacker->memory_max >> 20);
+                      "%s: the %s data needs %" PRIu64 " MiB to unpack, past the limit of %zu%s",
+                      name, kind, (memory_needed + (1 << 20) - 1) >> 20, unpacker->memory_max >> 20,
+                      unpacker->memory_max == UNPACK_MEMORY_DEFAULT
+                          ? "; unpack it first, or compress it with a smaller window"
+                          : "");
     case FLOW_NO_MEMORY:
         return out_of_memory();
     default:

@@ -14,6 +14,8 @@ struct unpacker;
 int unpacker_open(struct unpacker **unpacker, const struct source *packed, size_t memory_max);
 /* As read(2). A cut or damaged stream gives -EBADMSG, and a window too large gives -EFBIG. */
 ssize_t unpacker_read(struct unpacker *unpacker, void *bytes, size_t size);
+/* After -EFBIG, this is the `memory_max` that this thread's stream needed. */
+uint64_t unpack_memory_needed(void);
 bool unpacker_is_compressed(const struct unpacker *unpacker);
 /* Takes NULL too. */
 void unpacker_close(struct unpacker *unpacker);

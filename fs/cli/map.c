@@ -7,6 +7,7 @@
 #include "fs/base/text.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/report.h"
+#include "fs/client/recorded_key.h"
 
 static int read_settings(struct map_run *run)
 {
@@ -21,7 +22,7 @@ static int read_settings(struct map_run *run)
         return refuse(ERANGE, "%s has maps=%" PRIu64 ", numbered from 0; check MAP",
                       options->shuffle, map_count);
     text_to_number(buffer_text(&partitions), UINT64_MAX, &run->partitions);
-    if (options->records.key && !run->partitions)
+    if (options->has_key && !run->partitions)
         return refuse(EINVAL,
                       "--key needs the shuffle's partitions; write partitions=N to %s/.config "
                       "before its first map",
@@ -63,7 +64,7 @@ static int start_command(const struct map_run *run, struct child *child)
     const struct child_options options = {
         .words = run->options.command,
         .variables = (const char *[]){attempt, map.text, partitions, NULL},
-        .output = run->options.records.key ? CHILD_PIPE : CHILD_INHERIT,
+        .output = run->options.has_key ? CHILD_PIPE : CHILD_INHERIT,
         .on_lingering = report_lingering};
     return child_start(child, run->supervisor, &options);
 }
@@ -74,7 +75,7 @@ static int fill_from_command(struct map_run *run)
     struct child child;
     if (start_command(run, &child) < 0)
         return EXIT_FAILURE;
-    if (!run->options.records.key) {
+    if (!run->options.has_key) {
         int status = child_wait(&child);
         return status ? status : client_attempt_has_output(&run->attempt, &run->produced) < 0;
     }
@@ -103,7 +104,7 @@ static int explain_emptiness(const struct map_run *run)
         error_set("the input is empty, %s", advice);
     else
         error_set("%s produced nothing%s, %s", options->command[0],
-                  options->records.key ? "" : " in $SHUFFLEFS_ATTEMPT", advice);
+                  options->has_key ? "" : " in $SHUFFLEFS_ATTEMPT", advice);
     return EXIT_FAILURE;
 }
 
@@ -125,7 +126,9 @@ static int fill_and_commit(struct map_run *run)
     if (!run->produced && !run->options.allow_empty)
         return explain_emptiness(run);
     AUTO_BUFFER origin = {0};
-    return origin_format(&run->options.origin, &origin) < 0 ||
+    /* The key is recorded last, so that a mistake in it, which fails the map, binds no other. */
+    return recorded_key_set(&run->shuffle, &run->dialect, run->options.other_key) < 0 ||
+           origin_format(&run->options.origin, &origin) < 0 ||
            target_configure(&run->shuffle, run->attempt.name, "origin=%s\n", origin.data) < 0 ||
            client_attempt_commit(&run->attempt) < 0;
 }
@@ -210,6 +213,7 @@ int command_map(int argc, char **argv)
     int status;
     if (map_options_parse(argc, argv, &run.options, &status))
         status = run_map(&run);
+    dialect_free(&run.dialect);
     origin_free(&run.options.origin);
     target_close(&run.shuffle);
     return supervisor_end(run.supervisor, status);

@@ -4,6 +4,7 @@
 #include "fs/cli/map_options.h"
 #include "fs/client/attempt.h"
 #include "fs/client/supervisor.h"
+#include "fs/records/dialect.h"
 
 struct map_run {
     struct map_options options;
@@ -14,7 +15,8 @@ struct map_run {
     bool produced;       /* There is output, or a sound reason for none. */
     /* With --key, map.c starts CMD and waits for it, and map_write_records reads its output. */
     int command_output;
-    bool input_ended; /* The input that was read last was read to its end. */
+    struct dialect dialect; /* The inputs share it. */
+    bool input_ended;       /* The input that was read last was read to its end. */
 };
 
 /* Checks what it can about the input before an attempt exists. */

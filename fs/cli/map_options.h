@@ -2,15 +2,17 @@
 #pragma once
 
 #include "fs/client/origin.h"
-#include "fs/records/format.h"
+#include "fs/records/options.h"
 
 struct map_options {
     const char *shuffle;
     uint64_t map;
     bool resume, allow_empty, trust_pipe;
-    struct origin origin;          /* Parsing adds the options to it, and the caller frees it. */
-    struct record_options records; /* its key is NULL without --key */
-    char **command;                /* or NULL */
+    struct origin origin; /* Parsing adds the options to it, and the caller frees it. */
+    struct record_options records;
+    bool has_key; /* There is a --key, or --format lines. */
+    bool other_key;
+    char **command; /* or NULL */
     char **files;
     int file_count;
 };

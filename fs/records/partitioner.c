@@ -7,24 +7,26 @@
 #include "fs/base/error.h"
 
 enum {
-    HELD_SIZE_MAX = 64 << 20, /* in all partitions' chunks together */
     CHUNK_SIZE_MIN = 512,
     CHUNK_SIZE_MAX = 32 << 10,
-    BATCH_SIZE = 4 << 20,
+    BATCH_SIZE_MAX = 4 << 20,
     PREFETCH_MAX = 2 << 10,
 };
 
-int partitioner_open(struct partitioner *partitioner, uint32_t partitions,
+int partitioner_open(struct partitioner *partitioner, uint32_t partitions, size_t memory,
                      const struct run_files *files)
 {
-    uint32_t share = HELD_SIZE_MAX / partitions / WINDOW * WINDOW;
+    memory = MAX((size_t)PARTITIONER_MEMORY_MIN, MIN(memory, (size_t)PARTITIONER_MEMORY_MAX));
+    uint32_t batch_size = MIN(memory / 8, (size_t)BATCH_SIZE_MAX);
+    uint32_t held_size = memory - 2 * (size_t)batch_size; /* in all partitions' chunks together */
+    uint32_t share = held_size / partitions / WINDOW * WINDOW;
     uint32_t chunk_size = MAX(CHUNK_SIZE_MIN, MIN(share, CHUNK_SIZE_MAX));
     *partitioner = (struct partitioner){
         .partitions = partitions,
         .chunk_size = chunk_size,
-        .holder_max = MIN(partitions, HELD_SIZE_MAX / chunk_size),
+        .holder_max = MIN(partitions, held_size / chunk_size),
         .filling = &partitioner->batches[0],
-        .batch_max = MIN(BATCH_SIZE / chunk_size, RUN_BATCH_MAX),
+        .batch_max = MIN(batch_size / chunk_size, RUN_BATCH_MAX),
     };
     uint32_t chunks = partitioner->holder_max + 2 * partitioner->batch_max;
     partitioner->pool_size = (size_t)chunks * chunk_size;

@@ -1,8 +1,8 @@
 /* Gathers records by partition, and writes them as runs to an attempt's .data and .index.
  *
  * Each partition fills a chunk of a fixed pool, and a full chunk is a run. A record may lie across
- * two runs, since the mount joins them. The output depends on nothing but the sequence of records
- * and the number of partitions, so a map that is run again gives the same bytes. */
+ * two runs, since the mount joins them. The output depends only on the sequence of records, the
+ * number of partitions and the memory, so a map that is run again gives the same bytes. */
 #pragma once
 
 #include <string.h>
@@ -30,11 +30,15 @@ struct partitioner {
     struct run_writer writer;
 };
 
-/* Call partitioner_close() whether or not this succeeds. */
-int partitioner_open(struct partitioner *partitioner, uint32_t partitions,
+enum { PARTITIONER_MEMORY_MIN = 1 << 20, PARTITIONER_MEMORY_MAX = 1 << 30 };
+
+/* Its chunks take at most `memory` bytes, brought within the bounds above; 8 bytes a partition and
+ * 2 MiB for the index come on top. Call partitioner_close() whether or not this succeeds. */
+int partitioner_open(struct partitioner *partitioner, uint32_t partitions, size_t memory,
                      const struct run_files *files);
 /* A hint at the input's size, or 0 if unknown. It changes nothing in the output. */
 void partitioner_expect(struct partitioner *partitioner, uint64_t size);
+/* Adds any bytes to the end of a partition. */
 int partitioner_add_to(struct partitioner *partitioner, uint32_t partition, const char *record,
                        size_t size);
 /* Writes what is left. */
@@ -48,11 +52,11 @@ static inline void partitioner_prefetch(const struct partitioner *partitioner,
     __builtin_prefetch(partitioner->pool + cursor->next + ahead, 1, 2);
 }
 
-/* WINDOW bytes must be readable at `record`, however short it is. */
-static inline int partitioner_add(struct partitioner *partitioner, uint64_t hash,
+/* As partitioner_add_to(), and faster. WINDOW bytes must be readable at `record`, however short it
+ * is. */
+static inline int partitioner_add(struct partitioner *partitioner, uint32_t partition,
                                   const char *record, size_t size)
 {
-    uint32_t partition = hash % partitioner->partitions;
     struct chunk_cursor *cursor = &partitioner->cursors[partition];
     if (size > WINDOW || cursor->end - cursor->next < WINDOW)
         return partitioner_add_to(partitioner, partition, record, size);

@@ -359,7 +359,7 @@ def test_refuses_what_is_no_live_shuffle(mount, tmp_path):
         ("s 0 --key 0 f", "from 1"),
         ("s 0 --key 1", "either FILE"),
         ("s 0 --key 1 f -- true", "either FILE"),
-        ("s 0 --key 1 --format xml f", "tsv, csv or jsonl"),
+        ("s 0 --key 1 --format xml f", "tsv, csv, jsonl or lines"),
         ("s 0 --key 1 f.csv", "--header or --no-header"),
         ("s 0 --key id --no-header f.csv", "--no-header goes with neither"),
         ("s 0 --key id --header f.jsonl", "JSON Lines has no"),

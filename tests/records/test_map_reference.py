@@ -1,6 +1,7 @@
 """The key scanners against Python's csv and json, on seeded random records, sound and damaged."""
 
 import csv
+import decimal
 import io
 import json
 import random
@@ -85,6 +86,25 @@ class Members(list):
     """A JSON object, with any duplicate names."""
 
 
+class Number(str):
+    """A JSON number as it was written."""
+
+    def spelling(self):
+        """The manual's spelling of its value."""
+        mantissa, _, exponent = self.lower().partition("e")
+        if len(exponent.lstrip("+-0")) > 18:
+            raise Broken
+        whole, _, fraction = mantissa.lstrip("-").partition(".")
+        written = (whole + fraction).lstrip("0")
+        digits, sign = written.rstrip("0"), "-" * mantissa.startswith("-")
+        power = int(exponent or 0) - len(fraction) + len(written) - len(digits)
+        if not digits:
+            return "0"
+        if power > 1024 or -power - len(digits) > 1024:
+            return f"{sign}{digits}e{power}"
+        return format(decimal.Decimal(f"{sign}{digits}e{power}"), "f")
+
+
 class JsonLines:
     specials = '"\\{}[],:-+.0eEu \t\x01'
     options = ["--format", "jsonl", "--key", "kéy"]
@@ -116,7 +136,7 @@ class JsonLines:
         return text + rng.choice(["\n", "\r\n", " \n"])
 
     def parse(self, text):
-        spelled = dict.fromkeys(["parse_int", "parse_float", "parse_constant"], str)
+        spelled = {"parse_int": Number, "parse_float": Number, "parse_constant": str}
         for line in re.findall(".*\n", text):
             try:
                 record = json.loads(line, object_pairs_hook=Members, **spelled)
@@ -126,6 +146,8 @@ class JsonLines:
             keys = [value for name, value in members if name == "kéy"]
             if len(keys) != 1 or isinstance(keys[0], list):
                 raise Broken
+            if isinstance(keys[0], Number):
+                keys[0] = keys[0].spelling()
             yield keys[0] if isinstance(keys[0], str) else json.dumps(keys[0]), line
 
 
@@ -164,7 +186,7 @@ def test_agrees_with_python(mount, make_syntax):
         result = map_text(shuffle, syntax, sound)
         assert result.returncode == 0, (seed, result.stderr)
         records = [
-            (key.encode(errors="surrogatepass"), record.encode())
+            (key.encode(errors="surrogatepass"), record.rstrip("\r\n").encode() + b"\n")
             for key, record in syntax.parse(sound)
         ]
         assert blocks(shuffle) == partitioned(records, PARTITIONS), seed

@@ -12,16 +12,18 @@
 #include "fs/base/error.h"
 #include "fs/base/io.h"
 #include "fs/base/text.h"
+#include "fs/records/partitioner.h"
 #include "fs/records/reader.h"
+#include "fs/records/scan/scanner.h"
 
 struct trickle {
     const char *at;
     size_t left, most;
 };
 
-static ssize_t read_trickle(void *context, void *bytes, size_t size)
+static ssize_t read_trickle(struct source *source, void *bytes, size_t size)
 {
-    struct trickle *trickle = context;
+    struct trickle *trickle = source->context;
     size = MIN(MIN(size, trickle->most), trickle->left);
     memcpy(bytes, trickle->at, size);
     trickle->at += size;
@@ -33,17 +35,24 @@ static ssize_t read_trickle(void *context, void *bytes, size_t size)
 static int partition(const struct buffer *input, size_t most, uint32_t partitions,
                      struct run_files files)
 {
-    struct record_options options = {FORMAT_TSV, '\t', .key = "1", .key_number = 1};
-    struct partitioner partitioner;
-    struct record_reader reader;
-    assert_int_equal(partitioner_open(&partitioner, partitions, &files), 0);
-    record_reader_init(&reader, &options, &partitioner);
+    struct record_options options = {FORMAT_TSV, .keys = {"1"}, .key_count = 1};
     struct trickle trickle = {input->data, input->size, most};
-    int result = record_reader_read(&reader, &(struct record_source){"in", read_trickle, &trickle});
+    struct source source = {.name = "in", .read = read_trickle, .context = &trickle};
+    AUTO_READER *reader = NULL;
+    assert_int_equal(record_reader_open(&reader, &options, &source), 0);
+    struct partitioner partitioner;
+    int result = partitioner_open(&partitioner, partitions, 72 << 20, &files);
+    const struct record *records;
+    for (ssize_t count; !result && (count = record_reader_next(reader, &records));) {
+        assert_true(count > 0);
+        for (const struct record *record = records; record < records + count && !result; record++)
+            result = partitioner_add(&partitioner,
+                                     XXH3_64bits(record->key, record->key_size) % partitions,
+                                     record->bytes, record->size);
+    }
     if (!result)
         result = partitioner_finish(&partitioner);
     partitioner_close(&partitioner);
-    record_reader_free(&reader);
     return result;
 }
 
@@ -160,38 +169,37 @@ TEST(a_failed_write_is_reported)
 /* Appends the key of one line, or "refused". */
 static void describe(struct scanner *scanner, const char *line, struct buffer *verdict)
 {
-    struct record record;
-    if (scan_jsonl(scanner, line, strchr(line, '\n') + 1, &record) < 0)
+    if (scan_jsonl(scanner, line, strchr(line, '\n') + 1) < 0)
         buffer_printf(verdict, "refused");
     else
-        buffer_printf(verdict, "%td:%.*s", record.end - line, (int)record.key_size, record.key);
+        buffer_printf(verdict, "%td:%.*s", scanner->end - line, (int)scanner->key_fields[0].size,
+                      scanner->key_fields[0].text);
 }
 
 TEST(a_learnt_json_shape_changes_no_verdict)
 {
     static const char sound[] = "{\"a\": [10,{\"k\":null},[]],\"k\":\"x\\ty\",\"z\":-2.5e3}\r\n";
-    struct record_options options = {FORMAT_JSONL, .key = "k"};
+    struct dialect dialect = {.options = {.keys = {"k"}, .key_count = 1}, .format = FORMAT_JSONL};
     size_t accepted = 0;
     for (size_t at = 0; sound[at] != '\n'; at++)
         for (int byte = 1; byte < 128; byte++) {
             char line[sizeof sound + WINDOW] = {0};
             memcpy(line, sound, sizeof sound);
             struct scanner fresh, trained;
-            scanner_init(&fresh, &options);
-            scanner_init(&trained, &options);
+            assert_int_equal(scanner_open(&fresh, &dialect), 0);
+            assert_int_equal(scanner_open(&trained, &dialect), 0);
             AUTO_BUFFER expected = {0};
             AUTO_BUFFER found = {0};
             describe(&trained, line, &found);
-            assert_string_equal(found.data, "49:x\ty");
-            assert_int_equal(trained.shape.gap_count, 5);
+            assert_string_equal(found.data, "49:\"x\\ty\"");
             buffer_truncate(&found, 0);
             line[at] = byte;
             describe(&fresh, line, &expected);
             describe(&trained, line, &found);
             assert_string_equal(found.data, expected.data);
             accepted += strcmp(found.data, "refused") != 0;
-            buffer_free(&fresh.decoded);
-            buffer_free(&trained.decoded);
+            scanner_close(&fresh);
+            scanner_close(&trained);
         }
     assert_true(accepted > 100);
 }

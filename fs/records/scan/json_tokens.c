@@ -1,4 +1,4 @@
-#include "fs/records/json_tokens.h"
+#include "fs/records/scan/json_tokens.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -38,7 +38,6 @@ static void append_code_point(struct buffer *into, uint32_t point)
 
 int json_decode_string(const char *at, const char *end, struct buffer *into)
 {
-    buffer_truncate(into, 0);
     for (const char *escape; (escape = memchr(at, '\\', end - at));) {
         buffer_append(into, at, escape - at);
         at = escape + json_escape_size(escape);

@@ -8,7 +8,7 @@
 
 /* 0 if it is no escape. */
 __attribute__((cold, pure)) size_t json_escape_size(const char *backslash);
-/* Replaces `into` with the value of the text between the quotes of a sound string. */
+/* Appends the value of the text between the quotes of a sound string. */
 int json_decode_string(const char *at, const char *end, struct buffer *into);
 
 #define INLINE __attribute__((always_inline)) static inline
@@ -16,7 +16,7 @@ int json_decode_string(const char *at, const char *end, struct buffer *into);
 /* A line has no newline but its last byte, which no rule below accepts: so none needs a limit. */
 struct cursor {
     const char *at;
-    bool escaped; /* the last string held an escape */
+    bool escaped; /* a string so far held an escape */
 };
 
 static inline lanes stops_in(lanes bytes)
@@ -41,7 +41,6 @@ INLINE void skip_to_stop(struct cursor *cursor)
 INLINE bool skip_string(struct cursor *cursor)
 {
     cursor->at++;
-    cursor->escaped = false;
     for (skip_to_stop(cursor); *cursor->at != '"'; skip_to_stop(cursor)) {
         size_t size = *cursor->at == '\\' ? json_escape_size(cursor->at) : 0;
         if (!size)
