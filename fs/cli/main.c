@@ -12,6 +12,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"run", command_run, "sort, dedupe, count, shuffle or reduce files, as one whole job"},
     {"mount", command_mount, "serve a store at a mount point"},
     {"umount", command_umount, "unmount, and wait for the store to close"},
     {"map", command_map, "run one map, and commit it if it succeeds"},

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Where this exists, AppArmor lets fusermount3 mount only in a few places. */
+#define APPARMOR_PROFILE "/etc/apparmor.d/fusermount3"
+
 struct mount_entry {
     size_t path_size; /* This many bytes of the path that was asked about are the mount point. */
     char store[PATH_MAX];

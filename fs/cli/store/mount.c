@@ -26,8 +26,6 @@ enum {
     LARGE_ALLOCATION = 4 << 20,
 };
 
-#define APPARMOR_PROFILE "/etc/apparmor.d/fusermount3"
-
 static const char usage[] =
     "usage: shufflefs mount STORE MOUNTPOINT [-f] [-o OPTION,...]\n"
     "\n"

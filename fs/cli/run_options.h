@@ -1,0 +1,7 @@
+#pragma once
+
+#include "fs/job/options.h"
+
+/* Returns false if the command ends here, with *status, having printed its help or what is wrong.
+ */
+bool run_options_parse(int argc, char **argv, struct job_options *options, int *status);

@@ -1,0 +1,183 @@
+/* What comes before and after the stages: the folders, the choice between going on and starting
+ * afresh, and the mount. */
+#include "fs/job/job.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "fs/client/mount_table.h"
+#include "fs/job/places/output.h"
+#include "fs/job/places/warden.h"
+#include "fs/job/plan/manifest.h"
+#include "fs/job/stages.h"
+
+struct session {
+    struct job job;
+    struct manifest manifest;
+    struct path mount;
+    bool is_resumed;
+};
+
+static int find_mount(struct session *session)
+{
+    const struct job *job = &session->job;
+    if (!job->options->mount)
+        return 0;
+    AUTO_TARGET mount = TARGET_CLOSED;
+    int result = target_open(&mount, job->options->mount);
+    if (result < 0)
+        return result;
+    if (mount.kind != TARGET_MOUNT)
+        return refuse(EINVAL, "%s is not the top of a mount; give that to --mount", mount.path);
+    session->mount = path_of("%s", mount.path);
+    return 0;
+}
+
+static int draft_afresh(struct session *session)
+{
+    const struct workspace *workspace = &session->job.workspace;
+    session->is_resumed = false;
+    int result = output_start_afresh(workspace);
+    return result < 0 ? result : manifest_save(&session->manifest, workspace->draft_folder);
+}
+
+static int resume_or_start(struct session *session)
+{
+    const struct job *job = &session->job;
+    char old_name[sizeof session->manifest.name] = "";
+    int result = manifest_adopt(&session->manifest, job->workspace.draft_folder, old_name);
+    if (result == -ESTALE)
+        job->options->tell("starting afresh, since %s", error_text());
+    else if (result < 0 && result != -ENOENT)
+        return result;
+    session->is_resumed = !result && workspace_is_unfinished(&job->workspace);
+    if (session->is_resumed) {
+        output_drop_unfinished(&job->workspace);
+        return 0;
+    }
+    if (job->options->mount && *old_name)
+        release_folder(path_of("%s/%s", session->mount.text, old_name).text);
+    result = workspace_remove_store(&job->workspace);
+    return result < 0 ? result : draft_afresh(session);
+}
+
+/* Parts that were made from other maps must not stand among those of the new ones. */
+static int restart_without_maps(struct session *session)
+{
+    const struct job *job = &session->job;
+    job->options->tell("starting afresh, since the job's store has lost its work");
+    release_folder(job->application.text);
+    return draft_afresh(session);
+}
+
+static int run_in_application(struct session *session)
+{
+    struct job *job = &session->job;
+    if (mkdir(job->application.text, 0700) < 0 && errno != EEXIST)
+        return system_error("create %s", job->application.text);
+    return run_stages(job);
+}
+
+static int run_on_mount(struct session *session)
+{
+    struct job *job = &session->job;
+    const struct job_options *options = job->options;
+    int result = 0;
+    if (session->is_resumed && !path_exists(path_of("%s/.status", job->application.text).text))
+        result = restart_without_maps(session);
+    if (session->is_resumed)
+        options->tell("going on with the unfinished job in %s", job->workspace.draft.text);
+    if (options->action == ACTION_SHUFFLE && !options->has_seed)
+        options->tell("shuffling with --seed %" PRIu64, job->seed);
+    if (!result)
+        result = run_in_application(session);
+    if (session->is_resumed && (result == -ECANCELED || result == -EIO)) {
+        options->tell("%s", error_text());
+        result = restart_without_maps(session);
+        if (!result)
+            result = run_in_application(session);
+    }
+    return result;
+}
+
+static int add_remedy(const struct session *session, int result)
+{
+    const struct job *job = &session->job;
+    if (mount_error_means_dead(-result))
+        return refuse(ENOTCONN, "the job's daemon has died; run the same command again");
+    if (result == -ENOSPC || result == -EDQUOT)
+        return refuse(-result, "%s; make room%s, and run the same command again", error_text(),
+                      job->options->mount ? "" : " or give --work DIR on another disk");
+    return result;
+}
+
+static int run_in_workspace(struct session *session)
+{
+    struct job *job = &session->job;
+    const struct job_options *options = job->options;
+    int result = options->output ? resume_or_start(session) : 0;
+    if (result < 0) {
+        workspace_remove(&job->workspace);
+        return result;
+    }
+    if (!options->mount)
+        session->mount = job->workspace.mountpoint;
+    job->seed = session->manifest.seed;
+    job->application = path_of("%s/%s", session->mount.text, session->manifest.name);
+    struct path mount_options = path_of("log_level=error,durability=process");
+    struct warden warden;
+    result = warden_start(
+        &warden,
+        &(struct warden_orders){.workspace = &job->workspace,
+                                .may_keep = job->inputs.can_resume,
+                                .mount_options = mount_options.text,
+                                .application = options->mount ? job->application.text : NULL});
+    if (result < 0 && session->is_resumed)
+        result = refuse(-result, "%s; to start afresh, remove %s", error_text(),
+                        job->workspace.draft.text);
+    if (!result)
+        result = add_remedy(session, run_on_mount(session));
+    warden_end(&warden);
+    return result;
+}
+
+/* A power loss just after the output appeared can have left the job's folders. */
+static int refuse_output(struct session *session, int refusal)
+{
+    struct workspace *workspace = &session->job.workspace;
+    struct path sentence = path_of("%s", error_text());
+    if (path_exists(workspace->draft.text) && !workspace_is_unfinished(workspace) &&
+        !workspace_claim(workspace, session->job.options) && !workspace_is_unfinished(workspace))
+        workspace_remove(workspace);
+    return refuse(-refusal, "%s", sentence.text);
+}
+
+static int prepare_and_run(struct session *session)
+{
+    struct job *job = &session->job;
+    const struct job_options *options = job->options;
+    int result = workspace_locate(&job->workspace, options);
+    if (!result && options->output && (result = output_check_free(&job->workspace, options)) < 0)
+        return refuse_output(session, result);
+    if (!result)
+        result = budget_make(&job->budget, options);
+    if (!result)
+        result = inputs_list(&job->inputs, options);
+    if (!result)
+        result = find_mount(session);
+    if (!result)
+        result = manifest_make(&session->manifest, options, &job->inputs);
+    if (!result)
+        result = workspace_claim(&job->workspace, options);
+    return result < 0 ? result : run_in_workspace(session);
+}
+
+int job_run(const struct job_options *options, struct supervisor *supervisor)
+{
+    struct session session = {.job = {.options = options, .supervisor = supervisor}};
+    int result = prepare_and_run(&session);
+    workspace_close(&session.job.workspace);
+    manifest_free(&session.manifest);
+    inputs_free(&session.job.inputs);
+    return result;
+}

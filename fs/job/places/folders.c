@@ -1,0 +1,47 @@
+#include "fs/job/places/folders.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/error.h"
+
+enum { OPEN_FOLDERS_MAX = 16 };
+
+struct path path_of(const char *format, ...)
+{
+    struct path path;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vsnprintf(path.text, sizeof path.text, format, arguments) >= (int)sizeof path.text)
+        path.text[0] = '\0';
+    va_end(arguments);
+    return path;
+}
+
+bool path_exists(const char *path)
+{
+    return !lstat(path, &(struct stat){0});
+}
+
+static int remove_found(const char *path, const struct stat *attributes, int kind, struct FTW *walk)
+{
+    (void)attributes, (void)kind, (void)walk;
+    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int remove_tree(const char *path)
+{
+    if (nftw(path, remove_found, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 &&
+        errno != ENOENT)
+        return system_error("remove %s", path);
+    return 0;
+}
+
+int sync_folder(const char *path)
+{
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder < 0 || fsync(folder) < 0 ? system_error("sync %s", path) : 0;
+}

@@ -1,0 +1,17 @@
+/* Paths and folders, for those who make and remove a job's. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+struct path {
+    char text[PATH_MAX];
+};
+
+/* A path that is too long comes back empty, and so names nothing. */
+__attribute__((format(printf, 1, 2))) struct path path_of(const char *format, ...);
+/* Whether the name is taken, even by a link that leads nowhere. */
+bool path_exists(const char *path);
+/* Removes what is at `path`, if anything is, without following links or entering other mounts. */
+int remove_tree(const char *path);
+int sync_folder(const char *path);

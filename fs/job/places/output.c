@@ -1,0 +1,243 @@
+#include "fs/job/places/output.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/io.h"
+#include "fs/client/input.h"
+#include "fs/client/mount_table.h"
+
+/* Spark and Hadoop write the same names, so _SUCCESS bears a mark. That is an attribute, which
+ * keeps the file empty, or else its contents. */
+#define MARK_ATTRIBUTE "user.shufflefs"
+#define MARK "shufflefs run\n"
+
+enum { WRITE_BEHIND_SIZE = 8 << 20 };
+
+static struct path in_draft(const struct workspace *workspace, const char *name)
+{
+    return path_of("%s/%s", workspace->draft.text, name);
+}
+
+static bool bears_mark(const char *folder)
+{
+    AUTO_CLOSE int file =
+        open(path_of("%s/_SUCCESS", folder).text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    char found[sizeof MARK + 1] = "";
+    return (fgetxattr(file, MARK_ATTRIBUTE, found, sizeof MARK) > 0 ||
+            read(file, found, sizeof MARK) > 0) &&
+           !strcmp(found, MARK);
+}
+
+static int check_only_parts(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return system_error("list %s", folder);
+    int result = 0;
+    for (const struct dirent *entry; !result && (entry = readdir(listing));) {
+        bool is_ours = entry->d_type != DT_DIR && entry->d_type != DT_LNK &&
+                       !fnmatch("@(_SUCCESS|part-+([0-9]).+([a-z]))", entry->d_name, FNM_EXTMATCH);
+        if (!is_ours && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            result = refuse(EEXIST, "%s holds %s, which no job wrote; move that away first", folder,
+                            entry->d_name);
+    }
+    closedir(listing);
+    return result;
+}
+
+int output_check_free(const struct workspace *workspace, const struct job_options *options)
+{
+    const char *folder = workspace->output.text;
+    struct stat attributes;
+    if (lstat(folder, &attributes) < 0)
+        return errno == ENOENT ? 0 : system_error("make %s", options->output);
+    if (!options->overwrite)
+        return refuse(EEXIST, "%s already exists; choose another name, or give --overwrite",
+                      options->output);
+    if (!S_ISDIR(attributes.st_mode) || !bears_mark(folder))
+        return refuse(EEXIST,
+                      "%s is not a folder that `shufflefs run` wrote, so --overwrite leaves it; "
+                      "remove it yourself, or choose another name",
+                      options->output);
+    for (size_t i = 0; i < options->file_count; i++) {
+        const char *input = options->files[i];
+        char resolved[PATH_MAX];
+        if (realpath(strcmp(input, "-") != 0 ? input : "/proc/self/fd/0", resolved) &&
+            path_is_within(resolved, folder))
+            return refuse(EEXIST,
+                          "%s holds the input %s, so --overwrite leaves it; choose another name",
+                          options->output, input_name(input));
+    }
+    return check_only_parts(folder);
+}
+
+int output_start_afresh(const struct workspace *workspace)
+{
+    /* The manifest goes first, so that no later run takes what is left for a job to go on with. */
+    static const char *const names[] = {"manifest", "output", "tasks", "ready", "replaced"};
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(names) && !result; i++)
+        result = remove_tree(in_draft(workspace, names[i]).text);
+    if (result < 0)
+        return result;
+    if (mkdirat(workspace->draft_folder, "tasks", 0777) < 0 ||
+        mkdirat(workspace->draft_folder, "output", 0777) < 0 || fsync(workspace->draft_folder) < 0)
+        return system_error("prepare %s", workspace->draft.text);
+    return sync_folder(in_draft(workspace, "..").text);
+}
+
+struct task_name {
+    char text[32];
+};
+
+static struct task_name finished_name(uint32_t part)
+{
+    struct task_name name;
+    snprintf(name.text, sizeof name.text, "tasks/%" PRIu32, part);
+    return name;
+}
+
+bool output_has_part(const struct workspace *workspace, uint32_t part)
+{
+    return !faccessat(workspace->draft_folder, finished_name(part).text, F_OK, 0) ||
+           !faccessat(workspace->draft_folder, "output/_SUCCESS", F_OK, 0);
+}
+
+void output_drop_unfinished(const struct workspace *workspace)
+{
+    DIR *listing = opendir(in_draft(workspace, "tasks").text);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (!fnmatch("[0-9]*.*", entry->d_name, 0))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing)
+        closedir(listing);
+}
+
+static int cannot_write(const struct workspace *workspace)
+{
+    return system_error("write the output for %s", workspace->output.text);
+}
+
+int part_file_create(struct part_file *file, const struct workspace *workspace, uint32_t part)
+{
+    char tag[TAG_SIZE];
+    client_make_tag(tag);
+    *file = (struct part_file){.workspace = workspace, .part = part};
+    snprintf(file->name, sizeof file->name, "%s.%s", finished_name(part).text, tag);
+    file->file =
+        openat(workspace->draft_folder, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return file->file < 0 ? cannot_write(workspace) : 0;
+}
+
+int part_file_write(void *context, const char *bytes, size_t size)
+{
+    struct part_file *file = context;
+    if (write_all(file->file, bytes, size) < 0)
+        return cannot_write(file->workspace);
+    /* The disk works while the task does, which leaves little for the sync. */
+    file->size += size;
+    if (file->size - file->size_on_its_way >= WRITE_BEHIND_SIZE) {
+        uint64_t end = file->size / WRITE_BEHIND_SIZE * WRITE_BEHIND_SIZE;
+        sync_file_range(file->file, file->size_on_its_way, end - file->size_on_its_way,
+                        SYNC_FILE_RANGE_WRITE);
+        file->size_on_its_way = end;
+    }
+    return 0;
+}
+
+int part_file_end(struct part_file *file, int result)
+{
+    int draft = file->workspace->draft_folder;
+    if (!result && (fsync(file->file) < 0 ||
+                    renameat(draft, file->name, draft, finished_name(file->part).text) < 0))
+        result = cannot_write(file->workspace);
+    cleanup_close(&file->file);
+    if (!result)
+        return sync_folder(in_draft(file->workspace, "tasks").text);
+    unlinkat(draft, file->name, 0);
+    return result;
+}
+
+/* These three fail with errno set. */
+static int write_whole_file(int draft, const char *name, const char *bytes, size_t size)
+{
+    AUTO_CLOSE int file = openat(draft, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return file < 0 || write_all(file, bytes, size) < 0 ? -1 : fsync(file);
+}
+
+static int mark_success(int draft)
+{
+    const char *name = "output/_SUCCESS";
+    AUTO_CLOSE int file = openat(draft, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (file >= 0 && !fsetxattr(file, MARK_ATTRIBUTE, MARK, strlen(MARK), 0))
+        return fsync(file);
+    return write_whole_file(draft, name, MARK, strlen(MARK));
+}
+
+static int number_parts(int draft, const struct output_layout *layout)
+{
+    uint32_t count = 0;
+    for (uint32_t part = 0; part < layout->parts; part++) {
+        struct task_name from = finished_name(part);
+        struct path to = path_of("output/part-%05" PRIu32 ".%s", count, layout->extension);
+        struct stat attributes;
+        if (fstatat(draft, from.text, &attributes, 0) < 0) {
+            /* An earlier run has moved it. */
+            if (errno != ENOENT || faccessat(draft, to.text, F_OK, 0) < 0)
+                return -1;
+            count++;
+        } else if (attributes.st_size) {
+            if (renameat(draft, from.text, draft, to.text) < 0)
+                return -1;
+            count++;
+        }
+    }
+    if (count)
+        return 0;
+    return write_whole_file(draft, path_of("output/part-00000.%s", layout->extension).text,
+                            layout->header->data, layout->header->size);
+}
+
+/* A filesystem such as NFS has only the plain rename, which replaces no folder that holds a file.
+ */
+static int move_into_place(const struct workspace *workspace, bool replaces)
+{
+    int draft = workspace->draft_folder;
+    const char *output = workspace->output.text;
+    if (!renameat2(draft, "ready", AT_FDCWD, output, replaces ? RENAME_EXCHANGE : RENAME_NOREPLACE))
+        return 0;
+    if (errno != EINVAL || (replaces && renameat(AT_FDCWD, output, draft, "replaced") < 0))
+        return -1;
+    return renameat(draft, "ready", AT_FDCWD, output);
+}
+
+int output_publish(const struct workspace *workspace, const struct job_options *options,
+                   const struct output_layout *layout)
+{
+    int draft = workspace->draft_folder;
+    struct path output = in_draft(workspace, "output");
+    if (mark_success(draft) < 0 || sync_folder(output.text) < 0 || number_parts(draft, layout) < 0)
+        return cannot_write(workspace);
+    int result = sync_folder(output.text);
+    if (!result)
+        result = output_check_free(workspace, options);
+    if (result < 0)
+        return result;
+    /* After an exchange the old output has this name, so it must not be the unfinished job's. */
+    if (renameat(draft, "output", draft, "ready") < 0 || fsync(draft) < 0)
+        return cannot_write(workspace);
+    if (move_into_place(workspace, options->overwrite && path_exists(workspace->output.text)) < 0) {
+        result = system_error("make %s", options->output);
+        renameat(draft, "replaced", AT_FDCWD, workspace->output.text);
+        renameat(draft, "ready", draft, "output");
+        return result;
+    }
+    return sync_folder(in_draft(workspace, "..").text);
+}

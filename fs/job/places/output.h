@@ -1,0 +1,42 @@
+/* The folder of -o, which is put together in the draft folder and appears in one step.
+ *
+ * A reduce task writes `tasks/N.TAG`, syncs it and renames it `tasks/N`, which finishes the task.
+ * Once all have finished, `output/_SUCCESS` is made, and those that are not empty move to `output`
+ * under their final names. That becomes `ready`, and then the output. A run that is killed at any
+ * of these steps leaves what the next one needs to go on. */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/client/target.h"
+#include "fs/job/places/workspace.h"
+
+/* Refuses an output that exists, unless the options allow this one to be replaced. */
+int output_check_free(const struct workspace *workspace, const struct job_options *options);
+/* Forgets all finished parts, durably, and marks the job as unfinished. */
+int output_start_afresh(const struct workspace *workspace);
+bool output_has_part(const struct workspace *workspace, uint32_t part);
+/* Removes what the tasks of an earlier run left half written. */
+void output_drop_unfinished(const struct workspace *workspace);
+
+struct part_file {
+    const struct workspace *workspace;
+    uint32_t part;
+    char name[32 + TAG_SIZE];
+    int file;
+    uint64_t size, size_on_its_way; /* The disk has been asked to write the latter. */
+};
+
+int part_file_create(struct part_file *file, const struct workspace *workspace, uint32_t part);
+/* This is an outlet's drain, whose context is the file. */
+int part_file_write(void *file, const char *bytes, size_t size);
+/* Finishes the task if `result` is 0, and else removes the file. Returns the outcome. */
+int part_file_end(struct part_file *file, int result);
+
+struct output_layout {
+    uint32_t parts;
+    const char *extension;
+    const struct buffer *header; /* This is all that the one part of an empty result holds. */
+};
+
+int output_publish(const struct workspace *workspace, const struct job_options *options,
+                   const struct output_layout *layout);

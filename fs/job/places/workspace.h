@@ -1,0 +1,33 @@
+/* The folders in which a job works, and the locks on them.
+ *
+ * The store folder holds `store` and, as a rule, `mount`, for the job's own daemon. A job with -o
+ * also has a draft folder on its output's filesystem, which holds `lock`, `manifest` and what
+ * output.h describes. By default both are DIR.work. A job is unfinished, and keeps both, for just
+ * as long as the draft folder holds `output`. */
+#pragma once
+
+#include "fs/job/options.h"
+#include "fs/job/places/folders.h"
+
+struct workspace {
+    /* These are absolute. Each is empty if the job has none. */
+    struct path output, draft, store_folder, mountpoint;
+    struct path other_draft; /* The same output has this one under another --work. */
+    struct path made_work;   /* This is --work, if the job had to create it. */
+    int draft_folder;
+    /* The job holds the first lock, and a second copy is refused. Its warden holds the other, for
+     * which the next run waits, because a warden outlives a killed job for a moment. */
+    int job_lock, warden_lock;
+};
+
+/* Chooses the folders, and creates nothing. */
+int workspace_locate(struct workspace *workspace, const struct job_options *options);
+/* Creates and locks them. Call workspace_close() whether or not this succeeds. */
+int workspace_claim(struct workspace *workspace, const struct job_options *options);
+bool workspace_is_unfinished(const struct workspace *workspace);
+/* Takes away the mount, dead or alive, if there is one. */
+int workspace_unmount(const struct workspace *workspace);
+int workspace_remove_store(const struct workspace *workspace);
+/* Removes the folders. The caller holds the warden's lock. */
+void workspace_remove(const struct workspace *workspace);
+void workspace_close(struct workspace *workspace);

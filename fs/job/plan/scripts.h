@@ -1,0 +1,13 @@
+/* The scripts and programs that a CMD names. Its other files do not count: a CMD that keeps a log,
+ * or tests for a flag, would never let a job resume. */
+#pragma once
+
+#include "fs/base/buffer.h"
+
+struct script {
+    uint64_t digest; /* This covers its name and its bytes. */
+    char name[248];
+};
+
+/* Appends a struct script for each that exists. `command` may be NULL. */
+int scripts_find(const char *command, struct buffer *scripts);

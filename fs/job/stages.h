@@ -1,0 +1,8 @@
+/* The course of a job on its mount: copy, plan, map, spread, reduce, publish. */
+#pragma once
+
+#include "fs/job/tasks/state.h"
+
+/* Does whatever is still to do. The job's application must exist. It gives -ECANCELED if the store
+ * has lost a map that cannot be made again as it was. */
+int run_stages(struct job *job);

@@ -1,0 +1,89 @@
+#include "fs/job/tasks/command.h"
+
+#include <poll.h>
+
+#include "fs/base/cleanup.h"
+
+enum { STOP_POLL_MS = 100 };
+
+int command_start(struct command *command, struct worker *worker, const char *script,
+                  const char *variable)
+{
+    *command = (struct command){.worker = worker};
+    const struct child_options options = {
+        .words = (char *[]){"bash", "-o", "pipefail", "-c", (char *)script, NULL},
+        .variables = (const char *[]){variable, NULL},
+        .input = CHILD_PIPE,
+        .output = CHILD_PIPE};
+    int result = child_start(&command->child, worker->job->supervisor, &options);
+    command->is_running = !result;
+    return result;
+}
+
+void command_end_input(struct command *command)
+{
+    cleanup_close(&command->child.input);
+    command->child.input = -1;
+    command->pending_size = 0;
+}
+
+/* A command may stop reading early, as `head` does. Its status says whether that is a failure. */
+static int feed(struct command *command)
+{
+    ssize_t written = write(command->child.input, command->pending, command->pending_size);
+    if (written >= 0) {
+        command->pending += written;
+        command->pending_size -= written;
+    } else if (errno == EPIPE) {
+        command_end_input(command);
+    } else if (errno != EAGAIN && errno != EINTR) {
+        return system_error("write to the command");
+    }
+    return 0;
+}
+
+static ssize_t take_output(struct command *command, char *into, size_t size)
+{
+    ssize_t got = read(command->child.output, into, size);
+    if (got < 0)
+        return errno == EINTR ? 0 : system_error("read the command's output");
+    if (!got) {
+        close(command->child.output);
+        command->child.output = -1;
+    }
+    return got;
+}
+
+ssize_t command_exchange(struct command *command, char *into, size_t size)
+{
+    struct pollfd pipes[] = {
+        {.fd = command->pending_size ? command->child.input : -1, .events = POLLOUT},
+        {.fd = command->child.output, .events = POLLIN}};
+    poll(pipes, COUNT_OF(pipes), STOP_POLL_MS);
+    int result = worker_may_go_on(command->worker);
+    if (!result && pipes[0].revents)
+        result = feed(command);
+    if (result < 0 || !pipes[1].revents)
+        return result;
+    return take_output(command, into, size);
+}
+
+int command_wait(struct command *command)
+{
+    command->is_running = false;
+    int status = child_wait(&command->child);
+    if (!status)
+        return 0;
+    /* The supervisor's sentence calls it bash. */
+    const char *subject = "bash ", *sentence = error_text();
+    if (!strncmp(sentence, subject, strlen(subject)))
+        return refuse(ECHILD, "%s", sentence + strlen(subject));
+    return refuse(ECHILD, "failed: %s", sentence);
+}
+
+void command_abandon(struct command *command)
+{
+    if (command->is_running)
+        child_abandon(&command->child);
+    command->is_running = false;
+}

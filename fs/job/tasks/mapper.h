@@ -1,0 +1,23 @@
+/* The output of --map's CMD for one piece of one input, as a source of records. */
+#pragma once
+
+#include "fs/base/unpack.h"
+#include "fs/job/tasks/command.h"
+
+struct mapper {
+    struct source output; /* It ends only if CMD has succeeded, and else gives -ECHILD. */
+    /* The rest is private. */
+    struct command command;
+    struct source input;
+    struct unpacker *unpacker; /* This is NULL for a range of the input. */
+    uint64_t left_in_range;
+    size_t task;
+    char *bytes;
+    struct buffer subject, output_name;
+};
+
+/* Starts CMD. `input` is a file, and `piece` says how much of it. Call mapper_close() whether or
+ * not this succeeds. */
+int mapper_open(struct mapper *mapper, struct worker *worker, size_t task,
+                const struct input *input, const struct source *file);
+void mapper_close(struct mapper *mapper);

@@ -1,0 +1,205 @@
+#include "fs/job/tasks/stage.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+
+#define TICK (NANOSECONDS / 20)
+/* Below this weight, zeroing huge pages costs more than the faults that they save. */
+enum { HUGE_PAGES_FROM = 4 << 20 };
+
+struct stage_run {
+    const struct stage *stage;
+    atomic_size_t next_task;
+    atomic_uint_fast64_t done, skipped;
+    atomic_bool is_stopping;
+
+    pthread_mutex_t lock; /* The lock protects the rest. */
+    pthread_cond_t turn_changed, worker_ended;
+    size_t turn;
+    unsigned running;
+    int failure;
+    char sentence[ERROR_TEXT_MAX];
+};
+
+static void fail_stage(struct stage_run *run, int failure)
+{
+    HOLD(&run->lock);
+    if (!run->failure) {
+        run->failure = failure;
+        snprintf(run->sentence, sizeof run->sentence, "%s", error_text());
+    }
+    run->is_stopping = true;
+    pthread_cond_broadcast(&run->turn_changed);
+}
+
+int worker_may_go_on(const struct worker *worker)
+{
+    return worker->run->is_stopping ? refuse(EINTR, "stopped") : 0;
+}
+
+void worker_advance(struct worker *worker, uint64_t bytes)
+{
+    worker->done_in_task += bytes;
+    worker->run->done += bytes;
+}
+
+void worker_skip(struct worker *worker, uint64_t bytes)
+{
+    worker->run->skipped += bytes;
+}
+
+int worker_await_turn(struct worker *worker)
+{
+    struct stage_run *run = worker->run;
+    HOLD(&run->lock);
+    while (run->turn != worker->task && !run->is_stopping)
+        pthread_cond_wait(&run->turn_changed, &run->lock);
+    return worker_may_go_on(worker);
+}
+
+static int pass_turn(struct worker *worker)
+{
+    int result = worker_await_turn(worker);
+    HOLD(&worker->run->lock);
+    worker->run->turn += !result;
+    pthread_cond_broadcast(&worker->run->turn_changed);
+    return result;
+}
+
+static int run_with_retries(struct worker *worker)
+{
+    const struct job *job = worker->job;
+    for (unsigned retry = 1;; retry++) {
+        worker->done_in_task = 0;
+        int result = worker->run->stage->run_task(worker, worker->task);
+        if (result != -ECHILD || worker->run->is_stopping || supervisor_must_stop(job->supervisor))
+            return result;
+        if (retry > job->options->retries)
+            return refuse(ECHILD, "%s; mend the command%s", error_text(),
+                          job->options->retries ? "" : ", or give --retries if it fails by chance");
+        job->options->tell("%s; retry %u of %u", error_text(), retry, job->options->retries);
+        worker->run->done -= worker->done_in_task;
+    }
+}
+
+static int work_through_tasks(struct worker *worker)
+{
+    struct stage_run *run = worker->run;
+    int result = 0;
+    while (!result && !run->is_stopping &&
+           (worker->task = run->next_task++) < run->stage->end_task) {
+        result = run_with_retries(worker);
+        if (!result && run->stage->is_ordered)
+            result = pass_turn(worker);
+    }
+    return result;
+}
+
+static void *run_worker(void *argument)
+{
+    struct worker *worker = argument;
+    size_t size = worker->allowance.size;
+    worker->memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (worker->memory == MAP_FAILED) {
+        fail_stage(worker->run, refuse(ENOMEM, "out of memory; give a smaller --memory"));
+    } else {
+        madvise(worker->memory, size,
+                worker->job->plan.weight < HUGE_PAGES_FROM ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
+        int result = work_through_tasks(worker);
+        if (result < 0)
+            fail_stage(worker->run, result);
+        munmap(worker->memory, size);
+    }
+    HOLD(&worker->run->lock);
+    worker->run->running--;
+    pthread_cond_signal(&worker->run->worker_ended);
+    return NULL;
+}
+
+static bool await_workers_for_a_tick(struct stage_run *run)
+{
+    struct timespec deadline = clock_deadline(TICK);
+    HOLD(&run->lock);
+    while (run->running &&
+           !pthread_cond_clockwait(&run->worker_ended, &run->lock, CLOCK_MONOTONIC, &deadline)) {
+    }
+    return !run->running;
+}
+
+static bool is_output_closed(const struct job *job)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    return !job->options->output && poll(&output, 1, 0) > 0 && output.revents & POLLERR;
+}
+
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
+static void watch_workers(const struct job *job, struct stage_run *run,
+                          const struct worker *workers, unsigned count)
+{
+    while (!await_workers_for_a_tick(run)) {
+        if (supervisor_must_stop(job->supervisor))
+            fail_stage(run, refuse(EINTR, "stopped"));
+        else if (is_output_closed(job))
+            fail_stage(run, refuse(EPIPE, "standard output is closed"));
+        /* A worker may be blocked in a write to a pipe that nobody reads. */
+        if (run->is_stopping)
+            sigaction(SIGURG, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+        for (unsigned i = 0; i < count && run->is_stopping; i++)
+            pthread_kill(workers[i].thread, SIGURG);
+        uint64_t total = run->stage->total;
+        job->options->show_progress(
+            &(struct job_progress){.stage = run->stage->name,
+                                   .done = run->done,
+                                   .total = total - MIN(total, run->skipped),
+                                   .mount = job->application.text,
+                                   .uses_terminal = run->stage->uses_terminal});
+    }
+    job->options->show_progress(NULL);
+}
+
+static bool start_worker(struct stage_run *run, struct worker *worker)
+{
+    HOLD(&run->lock);
+    errno = pthread_create(&worker->thread, NULL, run_worker, worker);
+    run->running += !errno;
+    return !errno;
+}
+
+int stage_run(const struct job *job, const struct stage *stage)
+{
+    struct stage_run run = {.stage = stage,
+                            .next_task = stage->first_task,
+                            .turn = stage->first_task,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .turn_changed = PTHREAD_COND_INITIALIZER,
+                            .worker_ended = PTHREAD_COND_INITIALIZER};
+    unsigned wanted = MIN(stage->workers, stage->end_task - stage->first_task), started = 0;
+    struct worker *workers = calloc(wanted + 1, sizeof *workers);
+    if (!workers)
+        return out_of_memory();
+    for (; started < wanted; started++) {
+        workers[started] = (struct worker){
+            .job = job, .context = stage->context, .allowance = stage->allowance, .run = &run};
+        if (!start_worker(&run, &workers[started]))
+            break;
+    }
+    if (wanted && !started)
+        fail_stage(&run, system_error("start a thread"));
+    watch_workers(job, &run, workers, started);
+    for (unsigned i = 0; i < started; i++)
+        pthread_join(workers[i].thread, NULL);
+    free(workers);
+    if (supervisor_must_stop(job->supervisor))
+        return refuse(EINTR, "stopped");
+    return run.failure ? refuse(-run.failure, "%s", run.sentence) : 0;
+}

@@ -1,0 +1,1 @@
+"""The inputs and the measurements of the suite `jobs`."""

@@ -1,0 +1,243 @@
+"""A job that is stopped, in any way, leaves its output absent or right, and a rerun finishes it."""
+
+import collections
+import contextlib
+import gzip
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness import SHUFFLEFS, eventually
+from job_support import MIB, SEED, SOAK, assert_same, keyed_lines, sorted_by_first_field
+from joblab.memory import family
+
+# Each notes its task in `log`, and hangs or fails at the task that a file names.
+STEP = """echo {0} >>log; cat
+          if [[ -e hang-{0} ]]; then touch hanging; sleep 200; fi; [[ ! -e fail-{0} ]]"""
+MAPPER, REDUCER = STEP.format("$SHUFFLEFS_INPUT"), STEP.format("$SHUFFLEFS_PARTITION")
+CONTENTS = {name: keyed_lines(20_000, seed) for seed, name in enumerate("abc")}
+COMMAND = ["--sort", "--map", MAPPER, "--reduce", REDUCER, "--partitions", 3, "-o", "out", *"abc"]
+
+
+@pytest.fixture
+def files(desk):
+    for name, content in CONTENTS.items():
+        desk.write(name, content)
+
+
+def take_log(desk):
+    tasks = (desk / "log").read_text().split()
+    desk.shell("rm -f log hang* fail*")
+    return "".join(tasks)
+
+
+def assert_finished(desk):
+    assert_same(desk.joined(), sorted_by_first_field(b"".join(CONTENTS.values())))
+    assert [name for name in desk.names() if "out" in name] == ["out"]
+
+
+def command_line(process):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{process}/cmdline").read_bytes().split(b"\0")
+    return [b""]
+
+
+def name_of(process):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{process}/comm").read_text().strip()
+    return ""
+
+
+def kill(job, victim):
+    """Every victim is the job's own process, or one under it."""
+    members = family(job.pid)
+    chosen = {
+        "job": members[:1],
+        "daemon": [each for each in members if command_line(each)[1:2] == [b"mount"]],
+        "warden and job": [each for each in members if name_of(each) == "run-warden"] + members[:1],
+        "all called shufflefs": [each for each in members if name_of(each) == "shufflefs"],
+        "commands": [each for each in members if name_of(each) in ("bash", "cat", "sleep")],
+        "group": [-job.pid],
+        "interrupt": [-job.pid],
+    }[victim]
+    for each in chosen:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(each, signal.SIGINT if victim == "interrupt" else signal.SIGKILL)
+
+
+@pytest.mark.usefixtures("files")
+@pytest.mark.parametrize(("task", "left"), [("b", "bc012"), ("1", "12")])
+@pytest.mark.parametrize("victim", ["job", "group", "interrupt", "commands", "warden and job"])
+def test_a_rerun_repeats_no_finished_task(desk, victim, task, left):
+    desk.write(f"hang-{task}", "")
+    with desk.started("-j", 1, *COMMAND) as job:
+        eventually((desk / "hanging").exists, "the task")
+        kill(job, victim)
+        assert job.wait(60) != 0
+    desk.await_tidy()
+    assert (desk / "out.work").exists() and not (desk / "out").exists()
+    take_log(desk)
+    result = desk.attempt("-j", 1, "--memory", "64M", "--retries", 1, *COMMAND)
+    assert result.returncode == 0 and "going on" in result.stderr
+    assert take_log(desk) == left
+    assert_finished(desk)
+
+
+@pytest.mark.usefixtures("files")
+def test_a_job_on_a_given_mount_goes_on_too(desk, mount):
+    desk.write("fail-1", "")
+    desk.fail("-j", 1, "--mount", mount.path, *COMMAND)
+    take_log(desk)
+    mount.restart(kill=True)
+    desk.run("-j", 1, "--mount", mount.path, *COMMAND)
+    assert take_log(desk) == "12" and os.listdir(mount.path) == []
+    assert_finished(desk)
+
+
+@pytest.mark.parametrize("victim", ["job", "group", "all called shufflefs"])
+def test_a_job_without_a_folder_leaves_nothing_when_it_is_killed(desk, victim):
+    with desk.started(
+        "--reduce", "touch hanging; exec >&- 2>&-; sleep 1", desk.write("in", "a\n")
+    ) as job:
+        eventually((desk / "hanging").exists, "the reducer")
+        assert desk.mounts() and os.listdir(desk.temporary)
+        kill(job, victim)
+    desk.await_tidy()
+
+
+@pytest.mark.usefixtures("files")
+@pytest.mark.parametrize(
+    ("change", "options", "reason"),
+    [
+        ("touch b", [], "b has changed"),
+        ("cp -p b copy; cat copy >b; touch -r copy b", [], "b has changed"),
+        ("true", ["--whole-files"], "the options"),
+        ("echo '# more' >>step.awk", [], "step.awk has changed"),
+        ("echo '# more' >>step", [], "step has changed"),
+        ("echo '# more' >>bin/tool", [], "bin/tool has changed"),
+        ("echo '# more' >>program", [], "program has changed"),
+        ("rm -r out.work/store", [], "lost its work"),
+    ],
+)
+def test_a_changed_job_says_so_and_starts_afresh(desk, change, options, reason):
+    desk.shell("echo 1 | tee step.awk program; echo cat >step; mkdir bin; install step bin/tool")
+    desk.settings["env"]["PATH"] += f":{desk / 'bin'}"
+    command = list(COMMAND)
+    command[2] = f"awk -f step.awk | sh 'step' | tool | awk -f program | {{ {MAPPER}; }}"
+    desk.write("fail-2", "")
+    desk.fail("-j", 1, *command)
+    take_log(desk)
+    desk.shell(change)
+    result = desk.attempt("-j", 1, *options, *command)
+    assert result.returncode == 0 and "afresh" in result.stderr and reason in result.stderr
+    assert take_log(desk) == "abc012"
+    assert_finished(desk)
+
+
+def test_standard_input_always_starts_afresh(desk):
+    command = ["--trust-pipe", "--reduce", "cat; [[ -e go ]]", "-o", "out"]
+    desk.fail(*command, input=b"old\n")
+    assert desk.names() == []
+    desk.write("go", "")
+    desk.run(*command, input=b"new\n")
+    assert desk.parts() == [b"new\n"]
+
+
+def test_a_shuffle_goes_on_with_the_seed_that_it_chose(desk):
+    files = [desk.write(name, content) for name, content in CONTENTS.items()]
+    desk.write("fail-b", "")
+    seed = (
+        desk.fail("--shuffle", "--map", MAPPER, "-o", "out", *files).split("--seed ")[1].split()[0]
+    )
+    take_log(desk)
+    assert (
+        f"--seed {seed}\n" in desk.attempt("--shuffle", "--map", MAPPER, "-o", "out", *files).stderr
+    )
+    assert desk.joined() == desk.run("--shuffle", "--seed", seed, "--map", MAPPER, *files)
+
+
+@pytest.mark.parametrize("damage", ["truncate -s 1000", "shred -n 1 -s 100000"])
+@pytest.mark.parametrize("mapper", [[], ["--map", "cat"]])
+def test_maps_that_a_power_loss_or_the_disk_has_spoilt_are_made_again(desk, damage, mapper):
+    content = keyed_lines(3 * MIB)
+    command = ["--sort", "--key", 1, *mapper, "--reduce", REDUCER, "-o", "out", "in.tsv"]
+    desk.write("in.tsv", content)
+    desk.write("fail-1", "")
+    desk.fail("-j", 1, *command)
+    take_log(desk)
+    desk.shell(f"for file in out.work/store/data/*; do {damage} $file; done")
+    desk.run("--memory", "32M", *command)
+    assert_same(desk.joined(), sorted_by_first_field(content))
+
+
+@pytest.mark.parametrize("step", range(1, 9))
+def test_a_kill_at_each_rename_is_survived(desk, step):
+    """strace stops the job just before it: among the parts, their numbering and the last step."""
+    desk.write("in", "".join(f"{n:03}\n" for n in range(1000)))
+    reducer = "[[ $SHUFFLEFS_PARTITION == 1 ]] || cat"
+    command = ["--sort", "--partitions", 5, "--reduce", reducer, "-o", "out", "in"]
+    expected = desk.run(*command[:-3], "in")
+    killer = ["-qq", "-o", "/dev/null", "-e", f"inject=renameat:signal=KILL:when={step}"]
+    if step > 6:
+        killer[-1] = ["inject=renameat2:signal=KILL", "inject=fsync:signal=KILL:when=3"][step - 7]
+    killed = subprocess.run(
+        ["strace", *killer, SHUFFLEFS, "run", *map(str, command)],
+        timeout=60,
+        check=False,
+        **desk.settings,
+    )
+    assert killed.returncode != 0 and not (desk / "out").exists()
+    desk.run(*command)
+    assert desk.joined() == expected and len(desk.parts()) == 4
+    assert desk.names() == ["in", "out"]
+
+
+JOBS = [
+    "--sort --key 1 in.tsv",
+    "--sort --key 1 in.tsv.gz in.tsv",
+    "--unique --key 1 in.tsv",
+    "--count --sort --key 1 --map cat in.tsv",
+    "--shuffle --seed 1 in.tsv",
+    "--key 1 --map cat --reduce cat in.tsv",
+    "--sort --no-header --key 1 in.csv",
+]
+VICTIMS = ["job", "group", "interrupt", "daemon", "commands", "all called shufflefs"]
+
+
+def test_kills_at_random_moments(desk):
+    rng = random.Random(SEED)
+    content = keyed_lines((24 if SOAK else 5) * MIB, keys=30_000)
+    desk.write("in.tsv", content)
+    desk.write("in.tsv.gz", gzip.compress(content, 1))
+    desk.write("in.csv", re.sub(rb"(.*)\t(.*)\t(.*)", rb'\1,\2,"\n1,2,\3"', content))
+    expected, seconds, kills = {}, {}, collections.Counter()
+    while kills.total() < (300 if SOAK else 12):
+        options = rng.choice(JOBS)
+        command = [*options.split(), "-o", "out"]
+        if options not in expected:
+            start = time.monotonic()
+            desk.run(*command)
+            seconds[options], expected[options] = time.monotonic() - start, desk.parts()
+            shutil.rmtree(desk / "out")
+        while not (desk / "out").exists():
+            means = ["-j", rng.randint(1, 3), "--memory", rng.choice(["32M", "256M"])]
+            victim = rng.choice(VICTIMS)
+            with desk.started(*means, *command) as job:
+                time.sleep(rng.uniform(0, seconds[options]))
+                kill(job, victim)
+                status = job.wait(120)
+                message = job.stderr.read().decode() if status == 1 else ""
+            assert status != 1 or re.search("daemon|status 13[07]", message), message
+            assert status != 0 or (desk / "out").exists()
+            kills[victim] += status != 0
+        assert desk.parts() == expected[options], options
+        desk.await_tidy()
+        assert desk.names() == ["in.csv", "in.tsv", "in.tsv.gz", "out"]
+        shutil.rmtree(desk / "out")
+    print(f"{kills.total()} kills: {dict(kills)}")
