@@ -5,8 +5,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import attempt, commit, create, eventually, status
-from store.disks import as_root, loop_disk
+from harness import as_root, attempt, commit, create, eventually, status
+from store.disks import loop_disk
 from support import contents, ls, noise, read
 
 BLOCK = noise(100_000)

@@ -66,17 +66,21 @@ def eventually(condition, what, timeout=20):
         time.sleep(0.005)
 
 
+def as_root(*command):
+    prefix = ["sudo", "--non-interactive"] if os.geteuid() else []
+    result = subprocess.run([*prefix, *command], capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, f"{command[0]}, which needs root, failed: {result.stderr}"
+
+
 @contextlib.contextmanager
 def small_tmpfs(folder, size):
     """Mounts a disk that a test can fill on a new folder. This needs root, or sudo."""
-    as_root = ["sudo", "--non-interactive"] if os.geteuid() else []
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={size},uid={os.geteuid()}", "tmpfs", folder]
     folder.mkdir()
-    subprocess.run([*as_root, *mount], timeout=60, check=True)
+    as_root("mount", "-t", "tmpfs", "-o", f"size={size},uid={os.geteuid()}", "tmpfs", folder)
     try:
         yield folder
     finally:
-        subprocess.run([*as_root, "umount", "--lazy", folder], timeout=60, check=True)
+        as_root("umount", "--lazy", folder)
 
 
 def key_option(folder, seed=0):

@@ -4,17 +4,12 @@ import contextlib
 import errno
 import os
 import shutil
-import subprocess
+
+from harness import as_root
 
 FILESYSTEMS = ["ext4", "xfs", "btrfs"]
 MKFS_OPTIONS = {"ext4": ["-b4096", "-m0"], "xfs": [], "btrfs": []}
 SMALLEST_SIZE = 320 << 20  # that mkfs.xfs accepts
-
-
-def as_root(*command):
-    prefix = ["sudo", "--non-interactive"] if os.geteuid() else []
-    result = subprocess.run([*prefix, *command], capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, f"{command[0]}, which needs root, failed: {result.stderr}"
 
 
 @contextlib.contextmanager
