@@ -41,3 +41,9 @@ struct job_options {
     __attribute__((format(printf, 1, 2))) void (*tell)(const char *format, ...);
     void (*show_progress)(const struct job_progress *progress);
 };
+
+/* Whether map tasks drop or count repeated keys. */
+static inline bool job_combines(const struct job_options *options)
+{
+    return options->action == ACTION_UNIQUE || options->action == ACTION_COUNT;
+}

@@ -10,29 +10,30 @@ enum {
     CHUNK_SIZE_MIN = 512,
     CHUNK_SIZE_MAX = 32 << 10,
     BATCH_SIZE_MAX = 4 << 20,
+    FRAME_SIZE = 4 << 10,
     PREFETCH_MAX = 2 << 10,
 };
 
-int partitioner_open(struct partitioner *partitioner, uint32_t partitions, size_t memory,
-                     const struct run_files *files)
+int partitioner_open_in(struct partitioner *partitioner, uint32_t partitions, char *memory,
+                        size_t size, const struct run_files *files)
 {
-    memory = MAX((size_t)PARTITIONER_MEMORY_MIN, MIN(memory, (size_t)PARTITIONER_MEMORY_MAX));
-    uint32_t batch_size = MIN(memory / 8, (size_t)BATCH_SIZE_MAX);
-    uint32_t held_size = memory - 2 * (size_t)batch_size; /* in all partitions' chunks together */
+    uint32_t batch_size = MIN(size / 8, (size_t)BATCH_SIZE_MAX);
+    uint32_t held_size = size - 2 * (size_t)batch_size; /* in all partitions' chunks together */
     uint32_t share = held_size / partitions / WINDOW * WINDOW;
+    /* A run of whole frames is read back without the neighbours that would share its checksums. */
+    if (share > FRAME_SIZE)
+        share -= share % FRAME_SIZE;
     uint32_t chunk_size = MAX(CHUNK_SIZE_MIN, MIN(share, CHUNK_SIZE_MAX));
     *partitioner = (struct partitioner){
         .partitions = partitions,
         .chunk_size = chunk_size,
+        .pool = memory,
         .holder_max = MIN(partitions, held_size / chunk_size),
         .filling = &partitioner->batches[0],
         .batch_max = MIN(batch_size / chunk_size, RUN_BATCH_MAX),
     };
     uint32_t chunks = partitioner->holder_max + 2 * partitioner->batch_max;
     partitioner->pool_size = (size_t)chunks * chunk_size;
-    void *pool = mmap(NULL, partitioner->pool_size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    partitioner->pool = pool == MAP_FAILED ? NULL : pool;
     partitioner->cursors = calloc(partitions, sizeof *partitioner->cursors);
     partitioner->holders = calloc(partitioner->holder_max, sizeof *partitioner->holders);
     partitioner->free_chunks = calloc(chunks, sizeof *partitioner->free_chunks);
@@ -42,6 +43,17 @@ int partitioner_open(struct partitioner *partitioner, uint32_t partitions, size_
     while (chunks--)
         partitioner->free_chunks[partitioner->free_count++] = chunks * chunk_size;
     return run_writer_start(&partitioner->writer, files);
+}
+
+int partitioner_open(struct partitioner *partitioner, uint32_t partitions, size_t memory,
+                     const struct run_files *files)
+{
+    size_t size = MAX((size_t)PARTITIONER_MEMORY_MIN, MIN(memory, (size_t)PARTITIONER_MEMORY_MAX));
+    void *pool = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int result =
+        partitioner_open_in(partitioner, partitions, pool == MAP_FAILED ? NULL : pool, size, files);
+    partitioner->mapped_size = pool == MAP_FAILED ? 0 : size;
+    return result;
 }
 
 void partitioner_expect(struct partitioner *partitioner, uint64_t size)
@@ -141,8 +153,8 @@ int partitioner_finish(struct partitioner *partitioner)
 void partitioner_close(struct partitioner *partitioner)
 {
     run_writer_stop(&partitioner->writer);
-    if (partitioner->pool)
-        munmap(partitioner->pool, partitioner->pool_size);
+    if (partitioner->mapped_size)
+        munmap(partitioner->pool, partitioner->mapped_size);
     free(partitioner->cursors);
     free(partitioner->holders);
     free(partitioner->free_chunks);

@@ -21,7 +21,8 @@ struct partitioner {
     struct chunk_cursor *cursors; /* by partition */
     char *pool;
     size_t pool_size;
-    uint32_t *holders; /* the partitions that have a chunk */
+    size_t mapped_size; /* of the pool; 0 if the caller has lent it */
+    uint32_t *holders;  /* the partitions that have a chunk */
     uint32_t holder_count, holder_max;
     uint32_t *free_chunks; /* offsets; the next one to use is last */
     uint32_t free_count;
@@ -36,6 +37,10 @@ enum { PARTITIONER_MEMORY_MIN = 1 << 20, PARTITIONER_MEMORY_MAX = 1 << 30 };
  * 2 MiB for the index come on top. Call partitioner_close() whether or not this succeeds. */
 int partitioner_open(struct partitioner *partitioner, uint32_t partitions, size_t memory,
                      const struct run_files *files);
+/* The same, with chunks in the `size` bytes that the caller lends, which must be within the bounds.
+ * That saves zeroing a new pool for each of many maps. */
+int partitioner_open_in(struct partitioner *partitioner, uint32_t partitions, char *memory,
+                        size_t size, const struct run_files *files);
 /* A hint at the input's size, or 0 if unknown. It changes nothing in the output. */
 void partitioner_expect(struct partitioner *partitioner, uint64_t size);
 /* Adds any bytes to the end of a partition. */
@@ -52,17 +57,33 @@ static inline void partitioner_prefetch(const struct partitioner *partitioner,
     __builtin_prefetch(partitioner->pool + cursor->next + ahead, 1, 2);
 }
 
+/* Returns the end of a partition if `size` bytes can be written there, and else NULL. They count
+ * only as far as partitioner_extend() is then told. */
+static inline char *partitioner_room(const struct partitioner *partitioner, uint32_t partition,
+                                     size_t size)
+{
+    const struct chunk_cursor *cursor = &partitioner->cursors[partition];
+    return cursor->end - cursor->next < size ? NULL : partitioner->pool + cursor->next;
+}
+
+static inline void partitioner_extend(struct partitioner *partitioner, uint32_t partition,
+                                      size_t size)
+{
+    struct chunk_cursor *cursor = &partitioner->cursors[partition];
+    cursor->next += size;
+    partitioner_prefetch(partitioner, cursor, 2 * WINDOW);
+}
+
 /* As partitioner_add_to(), and faster. WINDOW bytes must be readable at `record`, however short it
  * is. */
 static inline int partitioner_add(struct partitioner *partitioner, uint32_t partition,
                                   const char *record, size_t size)
 {
-    struct chunk_cursor *cursor = &partitioner->cursors[partition];
-    if (size > WINDOW || cursor->end - cursor->next < WINDOW)
+    char *room = partitioner_room(partitioner, partition, WINDOW);
+    if (size > WINDOW || !room)
         return partitioner_add_to(partitioner, partition, record, size);
     /* A copy of fixed size has no branch on the length to mispredict. */
-    memcpy(partitioner->pool + cursor->next, record, WINDOW);
-    cursor->next += size;
-    partitioner_prefetch(partitioner, cursor, 2 * WINDOW);
+    memcpy(room, record, WINDOW);
+    partitioner_extend(partitioner, partition, size);
     return 0;
 }

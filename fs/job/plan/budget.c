@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "fs/base/error.h"
+#include "fs/records/partitioner.h"
 
 #define MIB (UINT64_C(1) << 20)
 
@@ -16,6 +17,8 @@ enum {
     WORKER_MIN = 6 << 20,
     /* The daemon gets this fraction of the memory for its cache, and as much for its attempts. */
     DAEMON_FRACTION = 16,
+    PARTITIONER_MAX = 128 << 20,
+    PAGE = 4 << 10,
     LARGE_RECORD_FRACTION = 7,
     LARGE_UNPACKER_FRACTION = 3,
 };
@@ -38,31 +41,43 @@ int budget_make(struct budget *budget, const struct job_options *options)
                           1);
     *budget = (struct budget){
         .memory = options->memory,
+        .combines = job_combines(options),
         .daemon_cache = options->memory / DAEMON_FRACTION,
         .for_workers = shared - fixed,
         .workers = MIN(options->workers, (shared - fixed) / (WORKER_OVERHEAD + WORKER_MIN))};
     return 0;
 }
 
+static size_t worker_size(const struct budget *budget, unsigned workers)
+{
+    return MIN(budget->for_workers / workers - WORKER_OVERHEAD, WORKER_MAX) / PAGE * PAGE;
+}
+
+/* A reader holds up to three times its longest record. The partitioner and the combiner have what
+ * the reader and its decompressor leave. */
+static struct allowance share_out(const struct budget *budget, size_t size, size_t record_max,
+                                  size_t unpacker)
+{
+    size_t rest = size - 3 * record_max - unpacker;
+    size_t partitioner = MIN(budget->combines ? rest / 6 : rest, (size_t)PARTITIONER_MAX);
+    partitioner = MAX(partitioner / PAGE * PAGE, (size_t)PARTITIONER_MEMORY_MIN);
+    return (struct allowance){.size = size,
+                              .record_max = record_max,
+                              .unpacker = unpacker,
+                              .partitioner = partitioner,
+                              .combiner = rest - partitioner};
+}
+
 struct allowance budget_allowance(const struct budget *budget, unsigned workers)
 {
-    size_t size = MIN(budget->for_workers / workers - WORKER_OVERHEAD, WORKER_MAX);
-    /* A reader holds up to three times its longest record. */
-    return (struct allowance){.size = size,
-                              .record_max = size / 16,
-                              .unpacker = size / 8,
-                              .partitioner = size / 4,
-                              .combiner = size / 8 * 3};
+    size_t size = worker_size(budget, workers);
+    return share_out(budget, size, size / 16, size / 8);
 }
 
 struct allowance budget_allowance_for_large(const struct budget *budget)
 {
-    size_t size = budget_allowance(budget, 1).size;
-    return (struct allowance){.size = size,
-                              .record_max = size / LARGE_RECORD_FRACTION,
-                              .unpacker = size / LARGE_UNPACKER_FRACTION,
-                              .partitioner = size / 8,
-                              .combiner = size / 12};
+    size_t size = worker_size(budget, 1);
+    return share_out(budget, size, size / LARGE_RECORD_FRACTION, size / LARGE_UNPACKER_FRACTION);
 }
 
 uint64_t budget_needed_for_worker(const struct budget *budget, uint64_t size)

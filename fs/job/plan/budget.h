@@ -7,10 +7,11 @@ struct budget {
     uint64_t memory;
     size_t daemon_cache;
     size_t for_workers;
+    bool combines;
     unsigned workers; /* This is the most that can run at once. */
 };
 
-/* What one worker may use. The rest of it are the parts of `size` in a map task. */
+/* What one worker may use. The other sizes are shares of `size`, for a map task. */
 struct allowance {
     size_t size;
     size_t record_max, unpacker, partitioner, combiner;

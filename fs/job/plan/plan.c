@@ -83,17 +83,20 @@ static void cut_input(struct plan *plan, uint32_t input, uint64_t size, uint64_t
 }
 
 /* Pieces are many enough to keep cores busy, and few enough that a bucket's share of one is worth a
- * read. */
-static uint64_t choose_piece_size(uint64_t weight)
+ * read. A combiner sends each key once for each piece, so it gains from larger ones, unless a
+ * mapper takes most of the time anyway. */
+static uint64_t choose_piece_size(const struct job_options *options, uint64_t weight)
 {
-    uint64_t size = MAX(MIN(weight / 32, 64 * MIB), weight / 256);
-    return MAX(MIB, MIN(size, 1024 * MIB));
+    uint64_t size = MIN(weight / 32, 64 * MIB);
+    if (job_combines(options) && !options->mapper)
+        size = MIN(weight / 8, 256 * MIB);
+    return MAX(MIB, MIN(MAX(size, weight / 256), 1024 * MIB));
 }
 
 static int make_pieces(struct plan *plan, const struct job_options *options,
                        const struct record_options *records, const struct inputs *inputs)
 {
-    uint64_t piece_size = choose_piece_size(plan->weight + FILE_WEIGHT * inputs->count);
+    uint64_t piece_size = choose_piece_size(options, plan->weight + FILE_WEIGHT * inputs->count);
     size_t files_max = options->mapper ? howmany(inputs->count, COMMAND_TASKS_MAX) : inputs->count;
     uint64_t room = 0; /* The last piece can take more files of this weight. */
     for (uint32_t i = 0; i < inputs->count && !plan->pieces.failed; i++) {

@@ -122,13 +122,12 @@ static int reduce_bucket(struct reduce_task *task, uint32_t bucket)
     off_t size = lseek(file, 0, SEEK_END);
     if (size <= 0)
         return size < 0 ? system_error("read the shuffled records") : 0;
-    const enum job_action action = job->options->action;
     const struct sorted_options options = {
         .memory = worker->memory,
         .memory_size = worker->allowance.size - destination_memory(worker->allowance.size),
         .largest_entry = job->totals.largest_entry,
         .descending = job->options->reverse,
-        .finds_repeats = action == ACTION_UNIQUE || action == ACTION_COUNT,
+        .finds_repeats = job_combines(job->options),
         .open_spill = open_spill,
         .may_go_on = may_go_on,
         .context = task};

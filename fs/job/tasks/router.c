@@ -5,18 +5,13 @@
 
 #define INLINE __attribute__((always_inline)) static inline
 
-enum { GROUP_SIZE = 64, SAMPLE_SIZE_MIN = 64, PARTITIONER_SIZE_MAX = 64 << 20 };
+enum { GROUP_SIZE = 64, SAMPLE_SIZE_MIN = 64 };
 
 static enum route choose_route(const struct job *job, const struct target *shuffle)
 {
     if (shuffle == &job->staged)
         return ROUTE_TO_STAGED;
     return job->options->sort ? ROUTE_BY_BOUNDS : ROUTE_BY_HASH;
-}
-
-static bool combines(const struct job *job)
-{
-    return job->options->action == ACTION_UNIQUE || job->options->action == ACTION_COUNT;
 }
 
 int router_open(struct router *router, struct worker *worker, const struct target *shuffle,
@@ -31,7 +26,7 @@ int router_open(struct router *router, struct worker *worker, const struct targe
         .files = {.data = -1, .index = -1, .extension = "bin"},
         .random_state = XXH3_64bits((uint64_t[]){job->seed, map}, 2 * sizeof(uint64_t)),
         .sample.count_max = MAX(plan_sample_size(&job->plan) / pieces, SAMPLE_SIZE_MIN)};
-    if (combines(job) && shuffle == job_map_shuffle(job))
+    if (job_combines(job->options) && shuffle == job_map_shuffle(job))
         combiner_init(&router->combiner, worker->memory, worker->allowance.combiner);
     int result = client_attempt_begin(&router->attempt, shuffle, map);
     router->has_attempt = !result;
@@ -42,12 +37,10 @@ int router_open(struct router *router, struct worker *worker, const struct targe
     if (result < 0)
         return result;
     uint32_t buckets = router->route == ROUTE_TO_STAGED ? 1 : job->plan.buckets;
-    result = partitioner_open(&router->partitioner, buckets + 1,
-                              MIN(worker->allowance.partitioner, (size_t)PARTITIONER_SIZE_MAX),
-                              &router->files);
-    if (!result)
-        partitioner_expect(&router->partitioner, job->plan.weight / pieces + 1);
-    return result;
+    const struct allowance *allowance = &worker->allowance;
+    return partitioner_open_in(&router->partitioner, buckets + 1,
+                               worker->memory + allowance->size - allowance->partitioner,
+                               allowance->partitioner, &router->files);
 }
 
 static inline uint32_t bucket_of_hash(const struct router *router, uint64_t hash)
@@ -94,12 +87,10 @@ __attribute__((noinline)) static int write_entry_slowly(struct router *router, u
 
 INLINE int write_entry(struct router *router, uint32_t bucket, const struct entry *entry)
 {
-    struct partitioner *partitioner = &router->partitioner;
-    struct chunk_cursor *cursor = &partitioner->cursors[bucket];
     size_t most = ENTRY_LONG_HEADER + (size_t)entry->record_size + entry->key_size + ENTRY_SLACK;
-    if (cursor->end - cursor->next < most)
+    char *start = partitioner_room(&router->partitioner, bucket, most);
+    if (!start)
         return write_entry_slowly(router, bucket, *entry);
-    char *start = partitioner->pool + cursor->next;
     uint32_t key_offset = entry_key_offset(entry);
     char *end = start + entry_write_header(entry, key_offset, start);
     entry_copy(end, entry->record, entry->record_size);
@@ -109,9 +100,8 @@ INLINE int write_entry(struct router *router, uint32_t bucket, const struct entr
         end += entry->key_size;
     }
     size_t size = end - start;
-    cursor->next += size;
-    partitioner_prefetch(partitioner, cursor, 2 * WINDOW);
-    partitioner_prefetch(partitioner, cursor, 3 * WINDOW);
+    partitioner_extend(&router->partitioner, bucket, size);
+    __builtin_prefetch(end + 3 * WINDOW, 1, 2);
     router->totals.size += size;
     router->totals.largest_entry = MAX(router->totals.largest_entry, size);
     return 0;
@@ -266,7 +256,7 @@ static int take_group(struct router *router, struct record_reader *reader,
     for (size_t i = 0; router->route == ROUTE_TO_STAGED && i < count; i++)
         if (sample_offer(&router->sample, records[i].key, records[i].key_size, records[i].size) < 0)
             return -ENOMEM;
-    if (combines(router->job))
+    if (job_combines(router->job->options))
         return combine_group(router, reader, records, count);
     if (router->job->options->action == ACTION_SHUFFLE)
         return shuffle_group(router, records, count);
