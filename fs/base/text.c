@@ -10,7 +10,7 @@
 
 #include "fs/base/error.h"
 
-enum { LAST_CODE_POINT = 0x10ffff };
+enum { LAST_CODE_POINT = 0x10ffff, DIGITS_MAX = 20 };
 
 bool text_take_number(const char **text, uint64_t max, uint64_t *number)
 {
@@ -32,14 +32,26 @@ bool text_to_number(const char *text, uint64_t max, uint64_t *number)
     return text_take_number(&text, max, number) && !*text;
 }
 
-int text_append_number(struct buffer *into, uint64_t number)
+char *text_write_number(char *into, uint64_t number)
 {
-    char digits[20];
+    char digits[DIGITS_MAX];
     char *first = digits + sizeof digits;
     do
         *--first = '0' + number % 10;
     while (number /= 10);
-    return buffer_append(into, first, digits + sizeof digits - first);
+    return mempcpy(into, first, digits + sizeof digits - first);
+}
+
+int text_append_number(struct buffer *into, uint64_t number)
+{
+    char digits[DIGITS_MAX];
+    return buffer_append(into, digits, text_write_number(digits, number) - digits);
+}
+
+int text_copy(const char *text, char **copy)
+{
+    *copy = text ? strdup(text) : NULL;
+    return text && !*copy ? out_of_memory() : 0;
 }
 
 static locale_t utf8_locale;

@@ -13,8 +13,13 @@ bool text_take_number(const char **text, uint64_t max, uint64_t *number);
 /* The same for a string that must be all digits. */
 bool text_to_number(const char *text, uint64_t max, uint64_t *number);
 
-/* Appends a number in decimal, several times faster than printf: indexes hold millions. */
+/* These give a number in decimal, several times faster than printf: indexes hold millions. The
+ * first needs room for 20 digits, and returns the end of those that it wrote. */
+char *text_write_number(char *into, uint64_t number);
 int text_append_number(struct buffer *into, uint64_t number);
+
+/* Sets `copy` to a copy from malloc, or to NULL if `text` is NULL. */
+int text_copy(const char *text, char **copy);
 
 /* Appends `text` as printable UTF-8 on one line: control characters and bytes that are not UTF-8
  * become \xNN, so that a name cannot forge a log line or drive a terminal. */

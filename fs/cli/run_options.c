@@ -11,7 +11,7 @@
 #include "fs/cli/record_options.h"
 #include "fs/cli/report.h"
 #include "fs/client/input.h"
-#include "fs/shuffle/config.h"
+#include "fs/engine/engine.h"
 
 static const char usage[] =
     "usage: shufflefs run [OPTION...] [FILE...]\n"

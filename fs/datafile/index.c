@@ -33,22 +33,22 @@ static uint8_t *next_entry(struct encoding *encoding, size_t size)
     return encoding->bytes + encoding->size - size;
 }
 
-int index_append_runs(struct datafile *file, const struct buffer *runs)
+int index_append_runs(struct datafile *file, const struct block_run *runs, size_t count)
 {
     struct encoding encoding = {.file = file};
-    store_number(next_entry(&encoding, RUN_COUNT_SIZE), RUN_COUNT_SIZE,
-                 BUFFER_COUNT(runs, struct block_run));
-    BUFFER_FOREACH(const struct block_run, run, runs)
-        run_entry_encode(next_entry(&encoding, RUN_ENTRY_SIZE), *run);
+    store_number(next_entry(&encoding, RUN_COUNT_SIZE), RUN_COUNT_SIZE, count);
+    for (size_t i = 0; i < count; i++)
+        run_entry_encode(next_entry(&encoding, RUN_ENTRY_SIZE), runs[i]);
     return flush_entries(&encoding);
 }
 
-int index_append(struct datafile *file, const struct buffer *blocks, const struct buffer *checksums)
+int index_append(struct datafile *file, const block_vector *blocks,
+                 const checksum_vector *checksums)
 {
     struct encoding encoding = {.file = file};
-    BUFFER_FOREACH(const struct block, block, blocks)
+    VECTOR_FOREACH(block, blocks)
         index_entry_encode(next_entry(&encoding, INDEX_ENTRY_SIZE), *block);
-    BUFFER_FOREACH(const struct given_checksum, given, checksums)
+    VECTOR_FOREACH(given, checksums)
         checksum_entry_encode(next_entry(&encoding, CHECKSUM_ENTRY_SIZE), *given);
     return flush_entries(&encoding);
 }
@@ -64,9 +64,9 @@ int index_read_blocks(struct datafile *file, uint64_t index_at, uint64_t first, 
 }
 
 int index_read_checksums(struct datafile *file, uint64_t index_at, uint64_t blocks, size_t count,
-                         struct buffer *into)
+                         checksum_vector *into)
 {
-    struct given_checksum *given = buffer_extend(into, count * sizeof *given);
+    struct given_checksum *given = vector_extend(into, count);
     if (!given)
         return out_of_memory();
     int error = datafile_read(file, index_at + blocks * INDEX_ENTRY_SIZE,

@@ -123,7 +123,7 @@ static struct file_lock describe_lock(struct open_file *opened, uint64_t owner, 
 {
     /* Only the files of attempts can vanish while they are open, and their nodes never change. */
     struct entry entry;
-    bool exists = !tree_stat(opened->session->tree, opened->node, &entry);
+    bool exists = !namespace_stat(opened->session->space, opened->node, &entry);
     return (struct file_lock){.inode = exists ? entry.attributes.st_ino : opened->node,
                               .owner = owner,
                               .taken_through = opened,

@@ -145,7 +145,7 @@ int open_file_write(struct open_file *opened, const struct transfer *transfer, c
         return write_config(opened, transfer, bytes);
     int error = style == HANDLE_LARGE ? check_position_moves(opened, transfer) : 0;
     if (error) {
-        tree_fail_attempt(opened->session->tree, opened->node, error);
+        namespace_fail_attempt(opened->session->space, opened->node, error);
         return error;
     }
     note_position(opened, transfer, transfer->size);

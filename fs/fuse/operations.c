@@ -1,4 +1,4 @@
-/* The handlers of the kernel's requests. Each makes one call on the tree, and replies once. */
+/* The handlers of the kernel's requests. Each makes one call on the namespace, and replies once. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,9 +26,9 @@ static struct session *session_of(fuse_req_t request)
     return fuse_req_userdata(request);
 }
 
-static struct tree *tree_of(fuse_req_t request)
+static struct namespace *space_of(fuse_req_t request)
 {
-    return session_of(request)->tree;
+    return session_of(request)->space;
 }
 
 static bool in_group(const struct caller *caller, gid_t group)
@@ -57,7 +57,7 @@ void reply_error(fuse_req_t request, fuse_ino_t node, const char *name, int erro
 {
     struct caller caller = caller_of(request);
     if (error && error != -ESTALE && *error_text())
-        tree_note_refusal(tree_of(request), &caller, node, name, error);
+        namespace_note_refusal(space_of(request), &caller, node, name, error);
     fuse_reply_err(request, -error);
 }
 
@@ -121,14 +121,14 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     struct caller caller = caller_of(request);
     struct entry entry;
-    reply_entry(request, parent, name, tree_lookup(tree_of(request), &caller, parent, name, &entry),
-                &entry);
+    reply_entry(request, parent, name,
+                namespace_lookup(space_of(request), &caller, parent, name, &entry), &entry);
 }
 
 static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget_data *nodes)
 {
     for (size_t i = 0; i < count; i++)
-        tree_forget(tree_of(request), nodes[i].ino, nodes[i].nlookup);
+        namespace_forget(space_of(request), nodes[i].ino, nodes[i].nlookup);
     fuse_reply_none(request);
 }
 
@@ -141,13 +141,13 @@ static void on_getattr(fuse_req_t request, fuse_ino_t node, struct fuse_file_inf
 {
     (void)file;
     struct entry entry;
-    reply_attributes(request, node, tree_stat(tree_of(request), node, &entry), &entry);
+    reply_attributes(request, node, namespace_stat(space_of(request), node, &entry), &entry);
 }
 
 static void on_access(fuse_req_t request, fuse_ino_t node, int mask)
 {
     struct entry entry;
-    int error = tree_stat(tree_of(request), node, &entry);
+    int error = namespace_stat(space_of(request), node, &entry);
     if (!error && (mask & X_OK) && S_ISREG(entry.attributes.st_mode) &&
         !(entry.attributes.st_mode & 0111))
         error = -EACCES;
@@ -174,15 +174,15 @@ static void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat *to, int
                                                     : -1};
     struct caller caller = caller_of(request);
     struct entry entry;
-    reply_attributes(request, node, tree_change(tree_of(request), &caller, node, &change, &entry),
-                     &entry);
+    reply_attributes(request, node,
+                     namespace_change(space_of(request), &caller, node, &change, &entry), &entry);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
     struct caller caller = caller_of(request);
     struct entry entry;
-    int error = tree_mkdir(tree_of(request), &caller, parent, name, mode, &entry);
+    int error = namespace_mkdir(space_of(request), &caller, parent, name, mode, &entry);
     reply_entry(request, parent, name, error, &entry);
 }
 
@@ -191,7 +191,7 @@ static int create_node(fuse_req_t request, fuse_ino_t parent, const char *name, 
 {
     struct session *session = session_of(request);
     struct caller caller = caller_of(request);
-    int error = tree_create(session->tree, &caller, parent, name, mode, flags, entry, handle);
+    int error = namespace_create(session->space, &caller, parent, name, mode, flags, entry, handle);
     if (error) {
         *handle = NULL;
         return error;
@@ -209,7 +209,7 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
     struct open_file *opened;
     int error = open_file_new(session_of(request), &opened);
     if (error)
-        tree_fail_attempt(tree_of(request), parent, error);
+        namespace_fail_attempt(space_of(request), parent, error);
     else
         error = create_node(request, parent, name, mode, file->flags, &entry, &opened->handle);
     if (error) {
@@ -255,13 +255,13 @@ static void on_link(fuse_req_t request, fuse_ino_t node, fuse_ino_t parent, cons
 
 static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-    reply_error(request, parent, name, tree_unlink(tree_of(request), parent, name));
+    reply_error(request, parent, name, namespace_unlink(space_of(request), parent, name));
 }
 
 static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     struct caller caller = caller_of(request);
-    reply_error(request, parent, name, tree_rmdir(tree_of(request), &caller, parent, name));
+    reply_error(request, parent, name, namespace_rmdir(space_of(request), &caller, parent, name));
 }
 
 /* The kernel enforces RENAME_NOREPLACE itself, and a commit never replaces anything. */
@@ -269,9 +269,10 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
                       fuse_ino_t new_parent, const char *new_name, unsigned flags)
 {
     struct caller caller = caller_of(request);
-    int error = flags & ~RENAME_NOREPLACE
-                    ? refuse(EINVAL, "names cannot be exchanged; rename one at a time")
-                    : tree_rename(tree_of(request), &caller, parent, name, new_parent, new_name);
+    int error =
+        flags & ~RENAME_NOREPLACE
+            ? refuse(EINVAL, "names cannot be exchanged; rename one at a time")
+            : namespace_rename(space_of(request), &caller, parent, name, new_parent, new_name);
     reply_error(request, parent, name, error);
 }
 
@@ -291,12 +292,12 @@ static int open_node(fuse_req_t request, fuse_ino_t node, int flags, struct open
     int error = open_file_new(session, opened);
     if (error) {
         if ((flags & O_ACCMODE) != O_RDONLY)
-            tree_fail_attempt(session->tree, node, error);
+            namespace_fail_attempt(session->space, node, error);
         return error;
     }
     struct caller caller = caller_of(request);
     struct handle *handle;
-    if ((error = tree_open(session->tree, &caller, node, flags, &handle)))
+    if ((error = namespace_open(session->space, &caller, node, flags, &handle)))
         return error;
     (*opened)->handle = handle;
     if (session->fills_pages_safely)
@@ -400,7 +401,7 @@ static void on_opendir(fuse_req_t request, fuse_ino_t node, struct fuse_file_inf
     struct open_file *opened;
     struct handle *handle;
     int error = open_file_new(session_of(request), &opened);
-    if (!error && !(error = tree_open_folder(tree_of(request), node, &handle)))
+    if (!error && !(error = namespace_open_folder(space_of(request), node, &handle)))
         opened->handle = handle;
     reply_open(request, node, error, opened, file);
 }
@@ -425,7 +426,7 @@ static void reply_listing(fuse_req_t request, fuse_ino_t node, size_t size, off_
         struct fuse_entry_param found = {
             .attr = {.st_ino = UNKNOWN_INODE, .st_mode = listed.is_folder ? S_IFDIR : S_IFREG}};
         if (with_entries && listed.is_worth_lookup &&
-            !tree_lookup_listed(tree_of(request), node, listed.name, &entry))
+            !namespace_lookup_listed(space_of(request), node, listed.name, &entry))
             found = parameters_of(&entry);
         char *at = bytes + filled;
         size_t room = MIN(size, REQUEST_SIZE) - filled;
@@ -459,7 +460,7 @@ static void on_readdirplus(fuse_req_t request, fuse_ino_t node, size_t size, off
 static void on_statfs(fuse_req_t request, fuse_ino_t node)
 {
     struct statvfs space;
-    int error = tree_space(tree_of(request), &space);
+    int error = namespace_space(space_of(request), &space);
     if (error)
         reply_error(request, node, NULL, error);
     else

@@ -44,7 +44,7 @@ on_libfuse_message(enum fuse_log_level level, const char *format, va_list argume
         logger_write(level == FUSE_LOG_DEBUG ? LOG_INFO : LOG_WARNING, "%s", text);
 }
 
-static int new_session(struct session *session, struct catalog *catalog,
+static int new_session(struct session *session, struct store *store,
                        const struct server_options *options)
 {
     AUTO_BUFFER source = {0};
@@ -52,11 +52,11 @@ static int new_session(struct session *session, struct catalog *catalog,
     struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
     /* The kernel's own checks cost a request for every file that is created, so they are on only
      * when there is more than one user. */
-    if (!buffer_printf(&source, "fsname=%s", catalog->path) &&
+    if (!buffer_printf(&source, "fsname=%s", store_path(store)) &&
         !fuse_opt_add_opt_escaped(&ours, source.data) &&
         !fuse_opt_add_opt(&ours, "subtype=shufflefs") &&
         (!options->is_shared || !fuse_opt_add_opt(&ours, "default_permissions")) &&
-        (!catalog->read_only || !fuse_opt_add_opt(&ours, "ro")) &&
+        (!store_is_read_only(store) || !fuse_opt_add_opt(&ours, "ro")) &&
         (!*options->fuse_options || !fuse_opt_add_opt(&ours, options->fuse_options)) &&
         !fuse_opt_add_arg(&arguments, "shufflefs") && !fuse_opt_add_arg(&arguments, "-o") &&
         !fuse_opt_add_arg(&arguments, ours))
@@ -85,13 +85,13 @@ static void unmount(struct session *session, bool is_ours)
     fuse_session_unmount(session->fuse);
 }
 
-static int mount_session(struct session *session, struct catalog *catalog,
+static int mount_session(struct session *session, struct store *store,
                          const struct server_options *options)
 {
     AUTO_BUFFER words = {0};
     gathered_words = &words;
     fuse_set_log_func(on_libfuse_message);
-    int error = new_session(session, catalog, options);
+    int error = new_session(session, store, options);
     if (!error && fuse_session_mount(session->fuse, options->mountpoint) != 0) {
         if (access("/dev/fuse", R_OK | W_OK) < 0)
             error = refuse(ENODEV,
@@ -127,23 +127,23 @@ static int serve(struct session *session, const struct server_options *options)
     for (int received; !sigwait(&signals, &received) && received == SIGHUP;)
         logger_reopen();
     if (!session->is_disconnected)
-        tree_finish_verbs(session->tree);
+        namespace_finish_verbs(session->space);
     workers_stop(workers);
     return 0;
 }
 
-int server_run(struct catalog *catalog, const struct server_options *options)
+int server_run(struct store *store, const struct server_options *options)
 {
-    struct session session = {.tree = tree_new(catalog, options->is_shared),
+    struct session session = {.space = namespace_new(store, options->is_shared),
                               .is_shared = options->is_shared,
                               .max_read = options->max_read,
-                              .waiting_room = waiting_room_open(catalog),
+                              .waiting_room = waiting_room_open(store),
                               .locks = lock_table_new(),
                               .windows = window_cache_new(),
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .config_closed = PTHREAD_COND_INITIALIZER};
-    bool has_parts = session.tree && session.waiting_room && session.locks && session.windows;
-    int error = has_parts ? mount_session(&session, catalog, options) : out_of_memory();
+    bool has_parts = session.space && session.waiting_room && session.locks && session.windows;
+    int error = has_parts ? mount_session(&session, store, options) : out_of_memory();
     bool is_mounted = !error;
     if (is_mounted)
         error = serve(&session, options);
@@ -156,6 +156,6 @@ int server_run(struct catalog *catalog, const struct server_options *options)
     lock_table_free(session.locks);
     while (!LIST_EMPTY(&session.open_files))
         open_file_close(LIST_FIRST(&session.open_files));
-    tree_free(session.tree);
+    namespace_free(session.space);
     return error;
 }

@@ -1,7 +1,7 @@
 /* Serves a store through the kernel. This folder is the only code that includes libfuse. */
 #pragma once
 
-#include "fs/shuffle/catalog.h"
+#include "fs/engine/engine.h"
 
 struct server_options {
     const char *mountpoint;
@@ -19,4 +19,4 @@ struct server_options {
 void server_block_signals(void);
 /* Mounts, and serves until it is unmounted or gets SIGTERM or SIGINT. Requests under way are
  * then finished, and the mount is removed. SIGHUP reopens the log file. */
-int server_run(struct catalog *catalog, const struct server_options *options);
+int server_run(struct store *store, const struct server_options *options);

@@ -3,13 +3,16 @@
 
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
+#include <pthread.h>
+#include <stdatomic.h>
 
-#include "fs/tree/tree.h"
+#include "fs/base/containers.h"
+#include "fs/namespace/namespace.h"
 
 enum { REQUEST_SIZE = 1 << 20 }; /* the most bytes in one read or write */
 
 struct session {
-    struct tree *tree;
+    struct namespace *space;
     struct fuse_session *fuse;
     bool is_shared;
     unsigned max_read;
@@ -73,7 +76,7 @@ struct waiting_request {
 };
 
 /* The room is woken whenever a shuffle makes progress. */
-struct waiting_room *waiting_room_open(struct catalog *catalog);
+struct waiting_room *waiting_room_open(struct store *store);
 /* Takes over `waiting`, which is the start of a block from malloc. */
 void waiting_room_add(struct waiting_room *room, struct waiting_request *waiting);
 void waiting_room_wake(struct waiting_room *room);

@@ -8,7 +8,7 @@
 TAILQ_HEAD(waiting_list, waiting_request);
 
 struct waiting_room {
-    struct catalog *catalog;
+    struct store *store;
     pthread_t thread;
     pthread_mutex_t lock; /* protects the rest; a leaf */
     pthread_cond_t woken;
@@ -75,19 +75,12 @@ static void *serve_waiting_requests(void *context)
     return NULL;
 }
 
-static void watch_progress(struct catalog *catalog, struct waiting_room *room)
-{
-    HOLD(&catalog->lock);
-    catalog->on_progress = room ? on_progress : NULL;
-    catalog->progress_context = room;
-}
-
-struct waiting_room *waiting_room_open(struct catalog *catalog)
+struct waiting_room *waiting_room_open(struct store *store)
 {
     struct waiting_room *room = malloc(sizeof *room);
     if (!room)
         return NULL;
-    *room = (struct waiting_room){.catalog = catalog,
+    *room = (struct waiting_room){.store = store,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .woken = PTHREAD_COND_INITIALIZER,
                                   .arrivals = TAILQ_HEAD_INITIALIZER(room->arrivals)};
@@ -95,7 +88,7 @@ struct waiting_room *waiting_room_open(struct catalog *catalog)
         free(room);
         return NULL;
     }
-    watch_progress(catalog, room);
+    store_watch(store, on_progress, room);
     return room;
 }
 
@@ -111,7 +104,7 @@ void waiting_room_close(struct waiting_room *room)
 {
     if (!room)
         return;
-    watch_progress(room->catalog, NULL);
+    store_watch(room->store, NULL, NULL);
     pthread_mutex_lock(&room->lock);
     room->closing = true;
     pthread_cond_signal(&room->woken);

@@ -48,7 +48,7 @@ static void handle_dropped_request(struct session *session, const struct fuse_in
         operation == FUSE_FALLOCATE ||
         (operation == FUSE_OPEN &&
          (((const struct fuse_open_in *)(request + 1))->flags & O_ACCMODE) != O_RDONLY))
-        tree_fail_attempt(session->tree, request->nodeid, out_of_memory());
+        namespace_fail_attempt(session->space, request->nodeid, out_of_memory());
 }
 
 static ssize_t send_reply(int device, struct iovec *parts, int count, void *session)
@@ -107,8 +107,9 @@ enum request_cost wire_cost(const void *bytes)
         return ((const struct fuse_write_in *)body)->size >= LARGE_TRANSFER ? REQUEST_COPIES
                                                                             : REQUEST_QUICK;
     case FUSE_CREATE:
-        return tree_is_verb((const char *)body + sizeof(struct fuse_create_in)) ? REQUEST_WAITS
-                                                                                : REQUEST_QUICK;
+        return namespace_is_verb((const char *)body + sizeof(struct fuse_create_in))
+                   ? REQUEST_WAITS
+                   : REQUEST_QUICK;
     case FUSE_RENAME:
     case FUSE_RENAME2:
         return REQUEST_WAITS;

@@ -120,7 +120,7 @@ void volume_close(struct volume *volume)
     free(volume);
 }
 
-int volume_list(struct volume *volume, struct buffer *ids)
+int volume_list(struct volume *volume, number_vector *ids)
 {
     AUTO_CLOSE int folder = openat(volume->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     _Alignas(struct dirent64) char entries[32 * 1024];
@@ -131,11 +131,10 @@ int volume_list(struct volume *volume, struct buffer *ids)
             if (strspn(name, "0123456789abcdef") != NAME_LENGTH || name[NAME_LENGTH] ||
                 name[0] != '0')
                 continue;
-            uint64_t id = strtoull(name, NULL, 16);
-            buffer_append(ids, &id, sizeof id);
+            vector_push(ids, strtoull(name, NULL, 16));
         }
     }
-    return size < 0 ? system_error("list the store's data folder") : buffer_status(ids);
+    return size < 0 ? system_error("list the store's data folder") : vector_status(ids);
 }
 
 int volume_space(struct volume *volume, struct statvfs *space)

@@ -9,6 +9,7 @@
 #include "fs/base/buffer.h"
 #include "fs/base/containers.h"
 #include "fs/base/shared_sync.h"
+#include "fs/base/vector.h"
 
 #define DEFAULT_RESERVE UINT64_MAX
 #define DATA_FILE_NAME "%016llx"
@@ -27,8 +28,8 @@ int volume_open(const struct volume_options *options, struct volume **volume);
 /* It accepts NULL. Files in the trash stay on the disk. */
 void volume_close(struct volume *volume);
 
-/* Appends the id (uint64_t) of each data file. */
-int volume_list(struct volume *volume, struct buffer *ids);
+/* Appends the id of each data file. */
+int volume_list(struct volume *volume, number_vector *ids);
 int volume_open_file_count(struct volume *volume);
 /* Syncs the whole disk, which is faster than syncing many files. */
 int volume_sync_all(struct volume *volume);

@@ -1,9 +1,9 @@
 /* .config: where the writes are cut makes no difference, and what is shown reads back the same. */
-#include "fs/shuffle/config.h"
-#include "fs/shuffle/lines.h"
+#include "fs/engine/settings/config.h"
+#include "fs/engine/settings/lines.h"
 #include "tests/fuzz/fuzz.h"
 
-static int parse(json_t *config, struct blob text, size_t step)
+static int parse(struct config *config, struct blob text, size_t step)
 {
     AUTO_LINES lines = {.file = ".config", .visit = config_set_line, .context = config};
     int error = 0;
@@ -12,17 +12,29 @@ static int parse(json_t *config, struct blob text, size_t step)
     return error ?: lines_finish(&lines);
 }
 
+static bool are_equal(struct config *one, struct config *other)
+{
+    VECTOR_FOREACH(entry, &one->entries) {
+        const char *value = config_get(other, (*entry)->key);
+        if (!value || strcmp(value, (*entry)->value) != 0)
+            return false;
+    }
+    return one->entries.count == other->entries.count;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct blob text = {data, size};
-    json_auto_t *whole = json_object(), *cut = json_object(), *again = json_object();
-    int error = parse(whole, text, size);
+    AUTO_CONFIG whole = {0};
+    AUTO_CONFIG cut = {0};
+    AUTO_CONFIG again = {0};
+    int error = parse(&whole, text, size);
     REQUIRE(!error || (error == -EINVAL && strstr(error_text(), ".config, line ")));
-    REQUIRE(parse(cut, text, 1 + size % 7) == error && json_equal(whole, cut));
-    struct settings settings = config_settings(whole);
+    REQUIRE(parse(&cut, text, 1 + size % 7) == error && are_equal(&whole, &cut));
+    struct settings settings = config_settings(&whole);
     REQUIRE(settings.quota >= UNSET && settings.ttl >= UNSET && settings.maps >= UNSET);
     AUTO_BUFFER shown = {0};
-    REQUIRE(config_format(whole, ~0U, &shown) == 0);
-    REQUIRE(config_set_text(again, shown.data) == 0 && json_equal(whole, again));
+    REQUIRE(config_format(&whole, SCOPE_ANY, &shown) == 0);
+    REQUIRE(config_set_text(&again, shown.data) == 0 && are_equal(&whole, &again));
     return 0;
 }

@@ -1,6 +1,6 @@
 /* Names of maps, attempts, partitions and views. */
-#include "fs/shuffle/names.h"
-#include "fs/tree/view_name.h"
+#include "fs/engine/model/extension.h"
+#include "fs/namespace/folders/view_name.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_view(const char *name)
@@ -11,13 +11,13 @@ static void check_view(const char *name)
         REQUIRE(request.first == strtoull(name, NULL, 10) && request.first <= request.last);
         REQUIRE(request.last <= PARTITION_MAX && name_is_extension(extension));
         uint64_t lowest = 0;
-        BUFFER_FOREACH(struct map_range, range, &request.ranges) {
+        VECTOR_FOREACH(range, &request.maps) {
             REQUIRE(lowest <= range->first && range->first <= range->last &&
                     range->last <= MAP_MAX);
             lowest = range->last + 1;
         }
     }
-    buffer_free(&request.ranges);
+    vector_free(&request.maps);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -32,7 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(number == expected && suffix == (*rest ? rest + 1 : NULL));
     if (name_is_partition(name, &number, &suffix)) {
         REQUIRE(number == expected && suffix == rest && strlen(suffix) <= EXTENSION_LENGTH_MAX);
-        bool can_have_header = format_check_header(suffix, data, size) == 0;
+        struct buffer header = {.data = (char *)data, .size = size};
+        bool can_have_header = format_check_header(suffix, &header, &(bool){false}) == 0;
         enum format format = format_of(suffix);
         REQUIRE(can_have_header || (format != FORMAT_BYTES && format != FORMAT_LINES));
     }

@@ -1,6 +1,5 @@
 /* A checkpoint's record of files, as a rollback replays it. */
-#include "fs/shuffle/file.h"
-#include "fs/shuffle/slice.h"
+#include "fs/engine/write/attempt.h"
 #include "tests/fuzz/fuzz.h"
 
 struct forging {
@@ -27,30 +26,29 @@ static int forge(void *context, const struct slice_row *found)
 
 static void read_files(struct attempt *attempt)
 {
-    HOLD(&attempt->lock);
-    struct object *file;
-    RB_FOREACH(file, object_names, &attempt->files) {
+    LOCK(&attempt->draft.lock);
+    FOREACH_FILE(file, &attempt->draft) {
         char bytes[100];
-        ssize_t got = file_read((struct file *)file, 0, sizeof bytes, bytes);
+        ssize_t got = file_read_locked(file, 0, sizeof bytes, bytes);
         REQUIRE(got >= 0 || got == -EIO);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct meta *meta = scratch_shared()->catalog->meta;
-    AUTO_DROP struct folder *shuffle = scratch_shuffle(scratch_shared());
-    AUTO_DROP struct attempt *attempt = scratch_attempt(shuffle, "0.a");
+    struct meta *meta = scratch_shared()->store->domain.meta;
+    AUTO_UNREF struct shuffle *shuffle = scratch_shuffle(scratch_shared());
+    AUTO_UNREF struct attempt *attempt = scratch_attempt(shuffle, "0.a");
     scratch_print(attempt, "0", "first");
     scratch_print(attempt, "1", "second");
     scratch_write(attempt, "0", 20, "third", 5);
     struct forging forging = {.changes = {data, size}};
-    REQUIRE(slice_checkpoint(attempt) == 0);
-    REQUIRE(meta_each_slice(meta, attempt->row, forge, &forging) == 0);
+    REQUIRE(attempt_checkpoint(attempt) == 0);
+    REQUIRE(meta_each_slice(meta, attempt->draft.row, forge, &forging) == 0);
     meta_begin(meta);
     meta_put_slice(meta, &forging.row);
     REQUIRE(meta_end(meta) == 0);
-    int error = slice_rollback(attempt);
+    int error = attempt_rollback(attempt);
     REQUIRE(!error || error == -EIO);
     if (!error)
         read_files(attempt);

@@ -58,6 +58,7 @@ FAULTS = [
     ({"fs/engine/engine.h": "pthread_mutex_t *lock;"}, "pthread_mutex_t shows"),
     ({"fs/engine/engine.h": "RB_ENTRY(map) link;"}, "RB_ENTRY shows"),
     ({"fs/engine/engine.h": including("fs/base/containers.h")}, "containers.h shows"),
+    ({"fs/engine/model/a.c": including("fs/engine/write/b.h")}, "in a higher part of the engine"),
     ({"fs/engine/read/a.c": "\nfuse_ino_t inode;"}, "a.c:2: fuse_ino_t is FUSE's"),
     ({"fs/engine/a.h": "enum { MAX_FUSE_WRITE };"}, "FUSE_WRITE is FUSE's"),
     (crowd("fs/records/sorting", 15), "fs/records/sorting: 15 sources"),

@@ -8,8 +8,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
-#include "fs/shuffle/file.h"
-#include "fs/shuffle/view.h"
 
 const struct owner scratch_owner = {.mode = 0755};
 
@@ -19,17 +17,18 @@ struct scratch *scratch_new(const char *config, bool encrypted)
     REQUIRE(scratch);
     *scratch = (struct scratch){
         .folder = "/dev/shm/shufflefs-XXXXXX",
-        .options = {.path = scratch->store, .create = true, .config = config, .reserve = 0}};
+        .options = {
+            .path = scratch->path, .create = true, .config = config, .cache = STORE_DEFAULT}};
     REQUIRE(mkdtemp(scratch->folder));
-    snprintf(scratch->store, sizeof scratch->store, "%s/store", scratch->folder);
+    snprintf(scratch->path, sizeof scratch->path, "%s/store", scratch->folder);
     snprintf(scratch->key_file, sizeof scratch->key_file, "%s/key", scratch->folder);
-    REQUIRE(mkdir(scratch->store, 0700) == 0);
+    REQUIRE(mkdir(scratch->path, 0700) == 0);
     if (encrypted) {
         AUTO_CLOSE int file = open(scratch->key_file, O_WRONLY | O_CREAT, 0600);
         REQUIRE(write_all(file, "0123456789abcdefghijklmnopqrstuv", KEY_SIZE) == 0);
         scratch->options.key_file = scratch->key_file;
     }
-    REQUIRE(catalog_open(&scratch->options, &scratch->catalog) == 0);
+    REQUIRE(store_open(&scratch->options, &scratch->store) == 0);
     return scratch;
 }
 
@@ -51,8 +50,8 @@ struct scratch *scratch_shared(void)
 
 void scratch_reopen(struct scratch *scratch)
 {
-    catalog_close(scratch->catalog);
-    REQUIRE(catalog_open(&scratch->options, &scratch->catalog) == 0);
+    store_close(scratch->store);
+    REQUIRE(store_open(&scratch->options, &scratch->store) == 0);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -63,46 +62,50 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 void scratch_free(struct scratch *scratch)
 {
-    catalog_close(scratch->catalog);
+    store_close(scratch->store);
     REQUIRE(nftw(scratch->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
     free(scratch);
 }
 
-static struct folder *find_or_make(struct folder *parent, enum object_kind kind, const char *name)
+static struct object *find_or_create(any_object parent, enum object_kind kind, const char *name)
 {
-    struct folder *folder = folder_find(parent, kind, name);
-    REQUIRE(folder || folder_make(parent, kind, name, scratch_owner, &folder) == 0);
-    return folder;
+    struct object *object = object_find(parent, kind, name);
+    REQUIRE(object || object_create(parent, kind, name, scratch_owner, &object) == 0);
+    return object;
 }
 
-struct folder *scratch_shuffle(struct scratch *scratch)
+struct shuffle *scratch_shuffle(struct scratch *scratch)
 {
-    AUTO_DROP struct folder *app = find_or_make(scratch->catalog->root, OBJECT_APP, "app");
-    return find_or_make(app, OBJECT_SHUFFLE, "s");
+    AUTO_UNREF struct object *app = find_or_create(scratch->store, OBJECT_APP, "app");
+    return as_shuffle(find_or_create(app, OBJECT_SHUFFLE, "s"));
 }
 
-struct attempt *scratch_attempt(struct folder *shuffle, const char *name)
+struct attempt *scratch_attempt(struct shuffle *shuffle, const char *name)
 {
-    struct attempt *attempt = (struct attempt *)object_named(&shuffle->attempts, name);
-    if (attempt)
-        return object_hold(attempt);
-    REQUIRE(attempt_begin(shuffle, name, scratch_owner, &attempt) == 0);
+    struct attempt *attempt = as_attempt(shuffle_find(shuffle, name));
+    REQUIRE(attempt || attempt_begin(shuffle, name, scratch_owner, &attempt) == 0);
     return attempt;
 }
 
-void scratch_release(struct folder *shuffle)
+struct map *scratch_map(struct shuffle *shuffle, uint64_t number)
 {
-    REQUIRE(folder_release(shuffle, &(struct caller){0}, false) == 0);
+    char name[24];
+    snprintf(name, sizeof name, "%llu", (unsigned long long)number);
+    return as_map(shuffle_find(shuffle, name));
+}
+
+void scratch_release(struct shuffle *shuffle)
+{
+    REQUIRE(object_release(shuffle, &(struct caller){0}) == 0);
 }
 
 void scratch_write(struct attempt *attempt, const char *name, uint64_t offset, const void *bytes,
                    size_t size)
 {
-    HOLD(&attempt->lock);
-    AUTO_DROP struct file *made = NULL;
-    if (!file_named(attempt, name))
-        REQUIRE(file_create(attempt, name, scratch_owner, &made) == 0);
-    REQUIRE(file_write(file_named(attempt, name), offset, bytes, size) == 0);
+    AUTO_UNREF struct file *file = NULL;
+    if (attempt_find_file(attempt, name, &file) == -ENOENT)
+        REQUIRE(attempt_create_file(attempt, name, scratch_owner, FILE_READ, &file) == 0);
+    REQUIRE(file_write(file, offset, bytes, size) == 0);
 }
 
 void scratch_print(struct attempt *attempt, const char *name, const char *text)
@@ -110,23 +113,25 @@ void scratch_print(struct attempt *attempt, const char *name, const char *text)
     scratch_write(attempt, name, 0, text, strlen(text));
 }
 
-int scratch_reduce(struct folder *shuffle, uint32_t first, uint32_t last, uint64_t maps_from,
+int scratch_reduce(struct shuffle *shuffle, uint32_t first, uint32_t last, uint64_t maps_from,
                    uint64_t maps_to, struct buffer *into)
 {
     struct map_range range = {maps_from, maps_to};
-    struct view_request request = {.kind = VIEW_JOINED,
-                                   .first = first,
-                                   .last = last,
-                                   .ranges = {.data = (char *)&range, .size = sizeof range}};
-    struct view *view;
-    int error = view_open(shuffle, &request, &(struct caller){0}, &view);
+    struct view_request request = {
+        .kind = VIEW_JOINED, .first = first, .last = last, .maps = {.items = &range, .count = 1}};
+    struct view_plan *plan;
+    int error = view_plan_new(shuffle, &request, &plan);
     if (error)
         return error;
-    char *room = buffer_extend(into, view_size(view));
+    struct view *view;
+    REQUIRE(view_open(shuffle, plan, &(struct caller){0}, &view) == 0);
+    uint64_t size = view_plan_summary(plan).size;
+    char *room = buffer_extend(into, size);
     REQUIRE(room);
-    ssize_t got = view_read(view, 0, view_size(view), room);
-    REQUIRE(got < 0 || (uint64_t)got == view_size(view));
+    ssize_t got = view_read(view, 0, size, room);
+    REQUIRE(got < 0 || (uint64_t)got == size);
     view_close(view);
+    view_plan_free(plan);
     return MIN(got, 0);
 }
 
@@ -146,9 +151,9 @@ void random_fill(char *bytes, size_t size)
 
 struct datafile *scratch_datafile(struct scratch *scratch, enum compression compression)
 {
-    struct catalog *catalog = scratch->catalog;
-    return datafile_new((struct datafile_options){.context = &catalog->data,
-                                                  .volume = catalog->volume,
-                                                  .id = datafile_new_id(&catalog->data),
+    struct store *store = scratch->store;
+    return datafile_new((struct datafile_options){.context = &store->datafiles,
+                                                  .volume = store->volume,
+                                                  .id = datafile_new_id(&store->datafiles),
                                                   .compression = compression});
 }

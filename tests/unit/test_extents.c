@@ -1,26 +1,27 @@
 #include <string.h>
 
 #include "fs/datafile/index.h"
-#include "fs/shuffle/extents.h"
+#include "fs/engine/write/extents.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/unit.h"
 
 enum { SIZE = 200 };
 
-/* `expected` has the place in the log of each byte of the file. */
+/* `expected` has the place in the data file of each byte of the file. */
 static void assert_matches(struct extents *extents, const uint64_t expected[SIZE])
 {
-    uint64_t found[SIZE], end = 0;
+    uint64_t start = random_below(2) ? 0 : random_below(SIZE), end = start;
     size_t count = 0;
-    memset(found, 0xff, sizeof found);
-    for (struct extent *each = extents_from(extents, 0); each; each = extents_next(each), count++) {
-        assert_true(each->size > 0 && each->offset >= end);
-        end = each->offset + each->size;
+    struct extent_walk walk = extents_walk(extents, start, SIZE - start);
+    for (const struct extent *each; (each = extent_walk_next(&walk)); end += each->size) {
+        assert_true(each->size > 0 && each->offset == end);
+        count += each->at != IN_HOLE;
         for (uint64_t i = 0; i < each->size; i++)
-            found[each->offset + i] = each->at + i;
+            assert_int_equal(expected[end + i], each->at == IN_HOLE ? IN_HOLE : each->at + i);
     }
-    assert_int_equal(count, extents->count);
-    assert_memory_equal(found, expected, sizeof found);
+    assert_int_equal(end, SIZE);
+    if (!start)
+        assert_int_equal(count, extents->count);
 }
 
 TEST(random_writes_and_truncations_match_a_table_of_bytes)

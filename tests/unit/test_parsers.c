@@ -4,9 +4,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/error.h"
-#include "fs/shuffle/config.h"
-#include "fs/shuffle/lines.h"
-#include "fs/shuffle/names.h"
+#include "fs/engine/model/extension.h"
+#include "fs/engine/settings/config.h"
+#include "fs/engine/settings/lines.h"
 #include "tests/unit/unit.h"
 
 TEST(an_attempt_is_a_map_number_and_any_tag)
@@ -43,8 +43,11 @@ TEST(an_extension_says_how_blocks_join)
     assert_int_equal(format_of(".jsonl.zst"), FORMAT_COMPRESSED);
     assert_int_equal(format_of(".parquet"), FORMAT_UNJOINABLE);
     assert_int_equal(format_of(".parquet.gz"), FORMAT_UNJOINABLE);
-    assert_int_equal(format_check_header(".csv.gz", "\x1f\x8b", 2), 0);
-    assert_int_equal(format_check_header(".csv.gz", "a,b", 3), -EINVAL);
+    bool ends_line;
+    struct buffer gzip = {.data = "\x1f\x8b\x08", .size = 3}, text = {.data = "a,b", .size = 3};
+    assert_int_equal(format_check_header(".bin.gz", &gzip, &ends_line), 0);
+    assert_int_equal(format_check_header(".csv.gz", &gzip, &ends_line), -EINVAL);
+    assert_int_equal(format_check_header(".csv.gz", &text, &ends_line), -EINVAL);
 }
 
 static int note_line(void *seen, char *line)
@@ -68,15 +71,16 @@ TEST(lines_are_the_same_however_they_are_saved_or_cut)
 
 TEST(settings_take_units_and_any_letter_case)
 {
-    json_auto_t *config = json_object();
-    assert_int_equal(config_set_text(config, "Quota = 1.5G\nttl=7d\ndurability=PROCESS\na.b=#"), 0);
-    struct settings settings = config_settings(config);
+    AUTO_CONFIG config = {0};
+    assert_int_equal(config_set_text(&config, "Quota = 1.5G\nttl=7d\ndurability=PROCESS\na.b=#"),
+                     0);
+    struct settings settings = config_settings(&config);
     assert_int_equal(settings.quota, 3 << 29);
     assert_int_equal(settings.ttl, NANOSECONDS * 7 * 86400);
     assert_int_equal(settings.durability, DURABILITY_PROCESS);
     assert_int_equal(settings.maps, UNSET);
     AUTO_BUFFER text = {0};
-    assert_int_equal(config_format(config, SCOPE_SHUFFLE, &text), 0);
+    assert_int_equal(config_format(&config, SCOPE_SHUFFLE, &text), 0);
     assert_string_equal(buffer_text(&text), "durability=process\na.b=#\n");
 }
 
@@ -84,10 +88,10 @@ TEST(a_wrong_setting_is_refused_and_not_kept)
 {
     const char *wrong[] = {"maps",    "mpas=1",     "maps=-1",     "partitions=0",     "ttl=0",
                            "ttl=1e9", "quota=0x10", "quota=1.2.3", "compression=gzip", "=1"};
-    json_auto_t *config = json_object();
+    AUTO_CONFIG config = {0};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_int_equal(config_set_text(config, wrong[i]), -EINVAL);
-    assert_int_equal(json_object_size(config), 0);
+        assert_int_equal(config_set_text(&config, wrong[i]), -EINVAL);
+    assert_int_equal(config.entries.count, 0);
 }
 
 int main(void)

@@ -174,8 +174,8 @@ TEST(no_byte_of_a_data_file_can_change_unnoticed)
 TEST(more_files_than_descriptors_can_be_in_use)
 {
     struct scratch *scratch = scratch_new(NULL, false);
-    struct datafile_options options = {.context = &scratch->catalog->data};
-    struct volume_options few = {.parent = scratch->catalog->descriptor, .open_limit = 2};
+    struct datafile_options options = {.context = &scratch->store->datafiles};
+    struct volume_options few = {.parent = scratch->store->descriptor, .open_limit = 2};
     assert_int_equal(volume_open(&few, &options.volume), 0);
     struct datafile *files[10];
     for (size_t i = 0; i < COUNT_OF(files); i++) {
@@ -206,11 +206,11 @@ TEST(a_file_among_many_keeps_a_small_chunk_and_takes_it_along)
     datafile_set_cache_sharers(file, SHARERS);
     for (int block = 0; block < BLOCKS; block++)
         assert_int_equal(datafile_read(file, block * BLOCK, BLOCK, bytes), 0);
-    struct cache_usage usage = cache_usage(scratch->catalog->data.cache);
+    struct cache_usage usage = cache_usage(scratch->store->datafiles.cache);
     assert_int_equal(usage.misses, 1);
     assert_in_range(usage.bytes, BLOCKS * BLOCK, DEFAULT_CACHE_SIZE / SHARERS);
     datafile_drop(file);
-    assert_int_equal(cache_usage(scratch->catalog->data.cache).bytes, 0);
+    assert_int_equal(cache_usage(scratch->store->datafiles.cache).bytes, 0);
     scratch_free(scratch);
 }
 

@@ -1,4 +1,4 @@
-"""Each limit of fs/shuffle/limits.h: just inside it things work, and past it they are refused.
+"""Each limit of fs/base/limits.h: just inside it things work, and past it they are refused.
 
 The daemon runs under caps on memory and CPU time, which kill it if a refusal is not cheap.
 """

@@ -8,7 +8,7 @@
 #include "fs/cli/commands.h"
 #include "fs/cli/report.h"
 #include "fs/cli/store/mount_options.h"
-#include "fs/shuffle/check.h"
+#include "fs/engine/engine.h"
 
 enum { EXIT_REPAIRED = 1, EXIT_DAMAGED = 4, EXIT_UNCHECKED = 8 };
 
@@ -49,18 +49,18 @@ static void show_damage(const char *path, const char *cause)
     printf("damaged: %s\n", buffer_text(&line));
 }
 
-static int check_and_report(struct catalog_options *store, bool repair)
+static int check_and_report(struct store_options *options, bool repair)
 {
-    struct catalog *catalog;
-    store->read_only = !repair;
-    if (catalog_open(store, &catalog) < 0)
-        return report(EXIT_UNCHECKED, "%s: %s", store->path, error_text());
-    struct check check = {.repair = repair, .on_damage = show_damage, .on_progress = show_progress};
-    int error = check_store(catalog, &check);
+    struct store *store;
+    options->read_only = !repair;
+    if (store_open(options, &store) < 0)
+        return report(EXIT_UNCHECKED, "%s: %s", options->path, error_text());
+    struct fsck check = {.repair = repair, .on_damage = show_damage, .on_progress = show_progress};
+    int error = store_fsck(store, &check);
     clear_progress();
     if (error)
-        report(EXIT_UNCHECKED, "%s: %s", store->path, error_text());
-    catalog_close(catalog);
+        report(EXIT_UNCHECKED, "%s: %s", options->path, error_text());
+    store_close(store);
     if (error)
         return EXIT_UNCHECKED;
     printf("checked %llu maps, %llu blocks, %llu stored bytes: ", (unsigned long long)check.maps,

@@ -102,7 +102,7 @@ static int prepare_mountpoint(struct daemon *daemon, const char *path)
 
 static int prepare_store(struct daemon *daemon, const char *path)
 {
-    struct catalog_options *store = &daemon->options->store;
+    struct store_options *store = &daemon->options->store;
     if ((!store->read_only && make_folders(path, 0700) < 0) ||
         mount_resolve(path, daemon->store) < 0)
         return -EIO;
@@ -176,8 +176,8 @@ static int serve_store(struct daemon *daemon)
         logger_use_syslog();
     tune_process();
     server_block_signals();
-    struct catalog *catalog;
-    int error = catalog_open(&options->store, &catalog);
+    struct store *store;
+    int error = store_open(&options->store, &store);
     if (error)
         return report(EXIT_FAILURE, "%s: %s", daemon->store, error_text());
     const struct server_options server = {.mountpoint = daemon->mountpoint,
@@ -188,12 +188,13 @@ static int serve_store(struct daemon *daemon)
                                           .is_mounted = is_mounted,
                                           .context = daemon};
     /* This keeps no other filesystem busy, and lets umount tell that it has the right process. */
-    error = fchdir(catalog->descriptor) < 0 ? system_error("enter the store")
-                                            : server_run(catalog, &server);
+    error = store_enter(store);
+    if (!error)
+        error = server_run(store, &server);
     if (error)
         report_server_failure(daemon, error);
     sd_notify(0, "STOPPING=1");
-    catalog_close(catalog);
+    store_close(store);
     if (!error)
         logger_write(LOG_INFO, "unmounted %s, and closed the store", daemon->mountpoint);
     return error ? EXIT_FAILURE : 0;

@@ -5,7 +5,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/logger.h"
-#include "fs/shuffle/config.h"
+
+enum { SMALLEST_CACHE = 1 << 20 };
 
 /* fstab and mount(8) add these for their own use, or they could change nothing: a store has no
  * devices, setuid files, symbolic links, access times or mandatory locks. */
@@ -26,26 +27,27 @@ static bool has_no_effect(const char *name)
 
 static int add_setting(struct mount_options *options, const char *name, const char *value)
 {
-    json_auto_t *checked = json_object();
-    AUTO_BUFFER line = {0};
-    if (!(config_scopes(name) & SCOPE_APP))
-        return refuse(EINVAL, "%s cannot be a mount option; set it in an attempt's .config", name);
-    if (strpbrk(name, "\r\n") || strpbrk(value, "\r\n"))
-        return refuse(EINVAL, "the option %s holds a line end; take it out", name);
-    if (!checked || buffer_printf(&line, "%s=%s", name, value))
-        return out_of_memory();
-    int error = config_set_line(checked, line.data);
-    if (!error)
-        error = config_format(checked, ~0U, &options->config);
+    int error = config_add_default(&options->config, name, value);
     options->store.config = options->config.data;
     return error;
+}
+
+static int parse_size(const char *name, const char *value, uint64_t least, uint64_t *size)
+{
+    int64_t bytes;
+    if (!config_parse_size(value, &bytes))
+        return refuse(EINVAL, "%s cannot be '%s'; give a size such as 500M", name, value);
+    if ((uint64_t)bytes < least)
+        return refuse(EINVAL, "%s cannot be '%s'; give at least %lluM", name, value,
+                      (unsigned long long)least >> 20);
+    *size = bytes;
+    return 0;
 }
 
 static int add_option(struct mount_options *options, char *name)
 {
     char *equals = strchr(name, '=');
     const char *value = equals ? equals + 1 : "";
-    int64_t size;
     if (equals)
         *equals = '\0';
     if (has_no_effect(name))
@@ -59,10 +61,10 @@ static int add_option(struct mount_options *options, char *name)
     } else if (!strcmp(name, "log_level")) {
         return logger_set_level(value);
     } else if (!strcmp(name, "reserve")) {
-        if (!config_parse_size(value, &size))
-            return refuse(EINVAL, "reserve cannot be '%s'; give a size such as 500M", value);
-        options->store.reserve = size;
-    } else if (config_scopes(name)) {
+        return parse_size(name, value, 0, &options->store.reserve);
+    } else if (!strcmp(name, "cache")) {
+        return parse_size(name, value, SMALLEST_CACHE, &options->store.cache);
+    } else if (config_is_key(name)) {
         return add_setting(options, name, value);
     } else if (!strcmp(name, "subtype")) {
         return refuse(EINVAL, "%s cannot be changed: the commands know a mount by it", name);

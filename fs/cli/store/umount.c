@@ -13,7 +13,7 @@
 #include "fs/cli/report.h"
 #include "fs/client/mount_table.h"
 #include "fs/client/target.h"
-#include "fs/shuffle/catalog.h"
+#include "fs/engine/engine.h"
 
 static const char usage[] = "usage: shufflefs umount MOUNTPOINT\n"
                             "\n"
@@ -57,7 +57,7 @@ static int unmount_and_wait(const char *path)
     if (error || mount_table_has_store(actual.store))
         return error;
     if (daemon < 0)
-        return catalog_await_closed(access(actual.store, F_OK) ? mounted.store : actual.store);
+        return store_await_closed(access(actual.store, F_OK) ? mounted.store : actual.store);
     /* A copy of the mount in another namespace would keep the daemon from noticing. */
     syscall(SYS_pidfd_send_signal, daemon, SIGTERM, NULL, 0);
     TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = daemon, .events = POLLIN}, 1, -1));

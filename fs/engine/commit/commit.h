@@ -1,0 +1,47 @@
+/* A commit turns a draft into an output. It has four steps, and each starts only once the one
+ * before has succeeded:
+ *
+ *   1. Lay out: work out the blocks from the draft's files, and check them. This changes nothing.
+ *   2. Claim: check them against the rest of the store, and make rivals wait.
+ *   3. Build: append the index to the data file, seal it, and sync it.
+ *   4. Publish: write the output's row and sync that, which is the moment of the commit. Only then
+ *      show it to readers.
+ *
+ * A refusal in the first two steps leaves the draft open. With durability=process the syncs are
+ * left to the janitor, and the row says so. The draft's lock is held throughout. */
+#pragma once
+
+#include "fs/engine/commit/layout.h"
+#include "fs/engine/model/output.h"
+
+struct commit {
+    struct draft *draft;
+    const struct publisher *publisher;
+    const char *name; /* This is what the draft is being renamed to, or NULL. */
+    struct layout layout;
+    struct map_row row;      /* It is filled as it becomes known. */
+    struct buffer sizes;     /* This is the JSON of the blocks' sizes, for meta.db. */
+    struct datafile *sealed; /* It is the draft's own data file, or a copy of its live bytes. */
+    struct output *output;
+};
+
+/* A publisher is what differs between committing an attempt and committing a put. Each function
+ * that takes a change is called during a change to the draft's domain, with the draft still open.
+ */
+struct publisher {
+    /* Completes the layout and the row. */
+    int (*lay_out)(struct commit *commit);
+    /* Waits for rivals, checks the draft again, and takes the claim. */
+    int (*claim)(struct commit *commit, struct change *change);
+    struct output *(*new_output)(struct commit *commit, struct block_source *source);
+    /* Writes any rows besides the output's own, and saves the change. */
+    int (*save)(struct commit *commit, struct change *change);
+    /* Either of these ends the claim, and cannot fail. The second is for a draft in any state. */
+    void (*show)(struct commit *commit, struct change *change);
+    void (*give_up)(struct commit *commit, struct change *change);
+    /* Takes back the rows of a commit that failed after `save`. */
+    int (*retract)(struct draft *draft);
+};
+
+/* The caller sets the first three fields, and zeroes the rest. */
+int commit_run(struct commit *commit);

@@ -1,0 +1,229 @@
+#include "fs/engine/commit/layout.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/base/names.h"
+#include "fs/base/text.h"
+#include "fs/engine/settings/lines.h"
+
+/* Spreadsheets and other programs put these between two fields. */
+#define SEPARATORS " \t,;"
+
+int layout_check_partition(const struct layout *layout, const char *name, uint64_t partition)
+{
+    if (partition < layout->partition_limit)
+        return 0;
+    return refuse(ERANGE, "partition '%.80s' is outside 0 to %llu; write a lower one%s", name,
+                  (unsigned long long)layout->partition_limit - 1,
+                  layout->partition_limit > PARTITION_MAX ? "" : ", or declare more partitions");
+}
+
+int control_file_check_size(const struct file *file, int limit)
+{
+    if (file->size <= (uint64_t)limit)
+        return 0;
+    return refuse(EFBIG, "%s is larger than %d bytes, which is the limit; shorten it",
+                  file->object.name, limit);
+}
+
+struct field_reading {
+    fields_visitor *visit;
+    void *context;
+};
+
+static int split_fields(void *context, char *line)
+{
+    struct field_reading *reading = context;
+    char *rest = lines_drop_comment(line);
+    rest += strcspn(rest, SEPARATORS);
+    if (*rest)
+        *rest++ = '\0';
+    rest += strspn(rest, SEPARATORS);
+    return *line || *rest ? reading->visit(reading->context, line, rest) : 0;
+}
+
+static int feed_lines(void *lines, const char *bytes, size_t size)
+{
+    return lines_feed(lines, bytes, size);
+}
+
+int control_file_each_line(struct layout *layout, struct file *file, fields_visitor *visit,
+                           void *context)
+{
+    struct field_reading reading = {.visit = visit, .context = context};
+    AUTO_LINES lines = {.file = file->object.name, .visit = split_fields, .context = &reading};
+    /* The visitor may move the layout's own cursor. */
+    AUTO_CURSOR cursor = {.file = layout->cursor.file};
+    int error = control_file_check_size(file, INDEX_SIZE_MAX);
+    if (error || (error = file_scan(file, &cursor, 0, file->size, feed_lines, &lines)))
+        return error;
+    return lines_finish(&lines);
+}
+
+/* Adds a range of the layout's last file to the partition that `name` gives. */
+static int add_chunk(struct layout *layout, const char *name, uint64_t offset, uint64_t size)
+{
+    uint64_t partition;
+    const char *extension;
+    if (!name_is_partition(name, &partition, &extension))
+        return refuse(EINVAL,
+                      "'%.255s' is no partition; name it as 3 or 3.csv (never .tmp), or remove it",
+                      name);
+    if (!layout->chunks.count)
+        memcpy(layout->extension, extension, strlen(extension) + 1);
+    if (strcmp(extension, layout->extension) != 0)
+        return refuse(EINVAL,
+                      "'%.255s' has another extension than the rest ('%s'); use one throughout",
+                      name, layout->extension);
+    if (layout->chunks.count >= RUNS_MAX)
+        return refuse(EFBIG, "a map has at most %d runs; write fewer, longer ones", RUNS_MAX);
+    int error = layout_check_partition(layout, name, partition);
+    if (error)
+        return error;
+    layout->bytes += size;
+    return vector_push(&layout->chunks, (struct chunk){.partition = partition,
+                                                       .size = size,
+                                                       .offset = offset,
+                                                       .file = layout->files.count - 1});
+}
+
+struct indexing {
+    struct layout *layout;
+    uint64_t data_size;
+};
+
+/* .data comes first, so the layout's bytes so far are how much of it the index has covered. */
+static int add_index_line(void *context, char *partition, char *length)
+{
+    struct indexing *indexing = context;
+    uint64_t size, covered = indexing->layout->bytes;
+    if (!text_to_number(length, UINT64_MAX, &size))
+        return refuse(EINVAL,
+                      "'%.80s %.80s' is not PARTITION LENGTH; write two whole numbers, and start "
+                      "any title with #",
+                      partition, length);
+    if (size > indexing->data_size - covered)
+        return refuse(EINVAL,
+                      "the lengths pass the end of .data, which has %llu bytes; make them agree",
+                      (unsigned long long)indexing->data_size);
+    return add_chunk(indexing->layout, partition, covered, size);
+}
+
+static int gather_data(struct layout *layout)
+{
+    struct file *data = draft_file(layout->draft, ".data");
+    struct file *index = draft_file(layout->draft, ".index");
+    struct indexing indexing = {.layout = layout, .data_size = data ? data->size : 0};
+    if (!index && indexing.data_size)
+        return refuse(EINVAL,
+                      ".data has no .index; write one, with a line PARTITION LENGTH for each run");
+    if (!index)
+        return 0;
+    /* Without .data every chunk is empty, but its block still needs a file to take a mode from. */
+    int error = vector_push(&layout->files, data ? data : index);
+    if (error || (error = control_file_each_line(layout, index, add_index_line, &indexing)))
+        return error;
+    if (layout->bytes != indexing.data_size)
+        return refuse(EINVAL, ".index covers %llu bytes, but .data has %llu; make them agree",
+                      (unsigned long long)layout->bytes, (unsigned long long)indexing.data_size);
+    return 0;
+}
+
+static int gather_files(struct layout *layout)
+{
+    FOREACH_FILE(file, layout->draft) {
+        if (name_is_control_file(file->object.name))
+            continue;
+        int error = vector_push(&layout->files, file);
+        if (error || (error = add_chunk(layout, file->object.name, 0, file->size)))
+            return error;
+    }
+    return 0;
+}
+
+static int compare_chunks(const void *left, const void *right)
+{
+    const struct chunk *one = left, *other = right;
+    if (one->partition != other->partition)
+        return COMPARE(one->partition, other->partition);
+    return COMPARE(one->offset, other->offset);
+}
+
+static bool is_in_order(const struct layout *layout)
+{
+    for (size_t i = 1; i < layout->chunks.count; i++)
+        if (layout->chunks.items[i].partition < layout->chunks.items[i - 1].partition)
+            return false;
+    return true;
+}
+
+static int count_blocks(struct layout *layout)
+{
+    FOREACH_BLOCK(block, layout) {
+        for (const struct chunk *chunk = block.first + 1; chunk < block.end; chunk++)
+            if (chunk->file != chunk[-1].file)
+                return refuse(EINVAL, "'%s' and '%s' both hold partition %u; keep one",
+                              chunk_file(layout, chunk - 1)->object.name,
+                              chunk_file(layout, chunk)->object.name, (unsigned)chunk->partition);
+        layout->blocks++;
+    }
+    return 0;
+}
+
+int layout_gather(struct layout *layout, int64_t partitions)
+{
+    layout->partition_limit = partitions == UNSET ? PARTITION_MAX + 1 : partitions;
+    int error = gather_data(layout);
+    layout->is_scattered = !is_in_order(layout);
+    if (error || (error = gather_files(layout)))
+        return error;
+    if (!is_in_order(layout))
+        vector_sort(&layout->chunks, compare_chunks);
+    return count_blocks(layout);
+}
+
+struct chunk_span layout_next_block(const struct layout *layout, struct chunk_span block)
+{
+    if (!layout->chunks.count)
+        return (struct chunk_span){0};
+    const struct chunk *last = layout->chunks.items + layout->chunks.count;
+    block.first = block.end ? block.end : layout->chunks.items;
+    if (block.first == last)
+        return (struct chunk_span){0};
+    for (block.end = block.first; block.end < last; block.end++)
+        if (block.end->partition != block.first->partition)
+            break;
+    return block;
+}
+
+/* A map's blocks share one owner, who is that of its first. */
+void layout_describe(const struct layout *layout, struct map_row *row)
+{
+    const struct owner *owner = layout->chunks.count
+                                    ? &chunk_file(layout, layout->chunks.items)->object.owner
+                                    : &row->owner;
+    row->blocks = layout->blocks;
+    row->bytes = layout->bytes;
+    row->checksums = layout->checksums.count;
+    row->extension = layout->extension;
+    row->block_uid = owner->uid;
+    row->block_gid = owner->gid;
+}
+
+/* A file that another user wrote keeps only its owner's permissions. */
+mode_t layout_mode(const struct map_row *row, const struct file *file)
+{
+    const struct owner *owner = &file->object.owner;
+    bool is_shared = owner->uid == row->block_uid && owner->gid == row->block_gid;
+    return S_IRUSR | S_IWUSR | (owner->mode & (is_shared ? ACCESSPERMS : S_IRWXU));
+}
+
+void layout_free(struct layout *layout)
+{
+    datafile_cursor_free(&layout->cursor);
+    vector_free(&layout->files);
+    vector_free(&layout->chunks);
+    vector_free(&layout->checksums);
+    vector_free(&layout->ends_line);
+}

@@ -1,0 +1,57 @@
+#include "fs/engine/core/folder.h"
+
+#include <string.h>
+
+int folder_new(const struct object_type *type, size_t size, struct folder *parent,
+               const struct folder_row *row, struct folder **made)
+{
+    AUTO_CONFIG config = {0};
+    int error = config_set_text(&config, row->config);
+    if (error)
+        return error;
+    struct folder *folder = object_new(type, size, &parent->object, row->name, row->owner);
+    if (!folder || (row->config && !(folder->config = strdup(row->config)))) {
+        object_unref((struct object *)folder);
+        return out_of_memory();
+    }
+    folder->row = row->id;
+    folder->own = config_settings(&config);
+    folder->in_force = settings_inherit(folder->own, &parent->in_force);
+    *made = folder;
+    return 0;
+}
+
+void folder_destroy(struct object *object)
+{
+    free(((struct folder *)object)->config);
+}
+
+struct folder_row folder_row_of(const struct folder *folder)
+{
+    ASSERT(domain_is_readable(folder->object.domain));
+    struct folder *parent = folder_parent(folder);
+    /* The store's own settings are the mount's options, which are never saved. */
+    struct folder_row row = {.id = folder->row,
+                             .parent = parent ? parent->row : 0,
+                             .kind = folder->object.type->kind,
+                             .name = folder->object.name,
+                             .config = parent ? folder->config : NULL,
+                             .owner = folder->object.owner};
+    if (folder->describe)
+        folder->describe(folder, &row);
+    return row;
+}
+
+void folder_put_row(const struct folder *folder, struct change *change)
+{
+    struct folder_row row = folder_row_of(folder);
+    meta_put_folder(change_meta(change), &row);
+}
+
+void folder_swap_config(struct folder *folder, struct buffer *text)
+{
+    ASSERT_APPLYING(folder->object.domain);
+    char *old = folder->config;
+    folder->config = text->data;
+    *text = (struct buffer){.data = old};
+}

@@ -1,0 +1,9 @@
+/* Making folders, for a request or from their rows at mount. */
+#pragma once
+
+#include "fs/engine/core/folder.h"
+
+/* Makes the kind of folder that the row says. It is not yet among its parent's children. */
+int folder_from_row(struct folder *parent, const struct folder_row *row, struct folder **made);
+/* Puts it there. This applies a change to the parent's domain. */
+void folder_enter(struct folder *folder);

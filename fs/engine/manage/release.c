@@ -1,0 +1,243 @@
+#include "fs/engine/manage/release.h"
+
+#include <string.h>
+
+#include "fs/base/metrics.h"
+#include "fs/engine/core/schedule.h"
+#include "fs/engine/model/app.h"
+#include "fs/engine/model/inheritance.h"
+#include "fs/engine/model/slot.h"
+#include "fs/engine/model/waiter.h"
+#include "fs/engine/write/attempt.h"
+#include "fs/engine/write/put.h"
+
+/* What a removal would take with it. It is surveyed during the change that removes it. */
+struct survey {
+    const struct caller *caller;
+    const struct executor *executor; /* If it is set, only what it produced is counted. */
+    object_vector outputs, drafts;
+    bool has_claims, has_others_things;
+};
+
+#define AUTO_SURVEY __attribute__((cleanup(survey_free))) struct survey
+
+static void survey_free(struct survey *survey)
+{
+    objects_free(&survey->outputs);
+    objects_free(&survey->drafts);
+}
+
+static void survey_add(struct survey *survey, object_vector *list, struct object *object)
+{
+    if (list)
+        objects_add(list, object);
+    survey->has_others_things |= !caller_may_empty(survey->caller, &object->owner);
+}
+
+static void survey_shuffle(struct survey *survey, struct shuffle *shuffle)
+{
+    const struct executor *executor = survey->executor;
+    FOREACH_SLOT(slot, shuffle)
+        if (slot->map && (!executor || slot->map->output.row.executor == executor->folder.row))
+            survey_add(survey, &survey->outputs, &slot->map->output.object);
+    FOREACH_CHILD(struct attempt, attempt, shuffle, OBJECT_ATTEMPT)
+        if (!executor || attempt_is_by(attempt, executor->folder.object.name))
+            survey_add(survey, &survey->drafts, &attempt->draft.object);
+    if (!executor) {
+        survey_add(survey, NULL, &shuffle->folder.object);
+        survey->has_claims |= shuffle->claims > 0;
+    }
+}
+
+static void survey_named_blocks(struct survey *survey, struct named_blocks *blocks)
+{
+    FOREACH_CHILD(struct object, block, blocks, OBJECT_NAMED_BLOCK)
+        survey_add(survey, &survey->outputs, block);
+    FOREACH_CHILD(struct object, put, blocks, OBJECT_PUT)
+        survey_add(survey, &survey->drafts, put);
+    survey->has_claims |= !LIST_EMPTY(&blocks->claims);
+}
+
+static int survey_folder(struct survey *survey, struct object *folder)
+{
+    if (as_shuffle(folder)) {
+        survey_shuffle(survey, as_shuffle(folder));
+    } else if (as_named_blocks(folder)) {
+        survey_named_blocks(survey, as_named_blocks(folder));
+    } else {
+        FOREACH_CHILD(struct shuffle, shuffle, app_of(folder), OBJECT_SHUFFLE)
+            survey_shuffle(survey, shuffle);
+    }
+    if (as_app(folder)) {
+        survey_add(survey, NULL, folder);
+        survey_named_blocks(survey, object_first_child(folder, OBJECT_NAMED_BLOCKS));
+    }
+    return survey->outputs.untyped.failed ? out_of_memory() : vector_status(&survey->drafts);
+}
+
+static void save_release(const struct folder *folder, struct change *change)
+{
+    struct folder_row row = folder_row_of(folder);
+    row.released = true;
+    meta_put_folder(change_meta(change), &row);
+}
+
+static void unlink_folder(struct object *folder)
+{
+    struct store *store = folder->store;
+    object_touch(folder->parent, clock_file_time());
+    /* The janitor must find it gone. */
+    folder->is_gone = true;
+    schedule_reclaim(folder);
+    object_unlink(folder);
+    metrics_add(&metrics.releases, 1);
+    waiters_wake(store);
+}
+
+int folder_release(struct folder *folder, struct change *change)
+{
+    save_release(folder, change);
+    int error = change_save(change);
+    if (error)
+        return error;
+    if (as_shuffle(&folder->object))
+        account_close(&as_shuffle(&folder->object)->account);
+    unlink_folder(&folder->object);
+    return 0;
+}
+
+static int release_executor(struct executor *executor, struct survey *produced,
+                            struct change *change)
+{
+    save_release(&executor->folder, change);
+    VECTOR_FOREACH(map, &produced->outputs)
+        slot_save_release(as_map(*map), change);
+    int error = change_save(change);
+    if (error)
+        return error;
+    VECTOR_FOREACH(map, &produced->outputs) {
+        LOCK(&(*map)->domain->lock);
+        slot_apply_release(as_map(*map));
+    }
+    VECTOR_FOREACH(attempt, &produced->drafts)
+        draft_fail(&as_attempt(*attempt)->draft, refuse(ECANCELED, "its executor was released"));
+    account_add(&app_of(executor)->account, (struct usage){.executors = -1});
+    unlink_folder(&executor->folder.object);
+    return 0;
+}
+
+/* The folder of named blocks is never gone. It is emptied, and counts as a new one. */
+static int renew_named_blocks(struct object *blocks, struct survey *held, struct change *change)
+{
+    change_apply(change);
+    LOCK(&blocks->domain->lock);
+    VECTOR_FOREACH(put, &held->drafts)
+        draft_leave(&as_put(*put)->draft, DRAFT_ABORTED);
+    object_renew_id(blocks);
+    return 0;
+}
+
+static int remove_folder(struct object *folder, const struct caller *caller, bool only_if_empty)
+{
+    bool is_executor = object_kind(folder) == OBJECT_EXECUTOR;
+    AUTO_SURVEY survey = {.caller = caller,
+                          .executor = is_executor ? (struct executor *)folder : NULL};
+    AUTO_CHANGE change = change_begin(folder->parent->domain);
+    bool is_owner = caller_is(caller, folder->owner.uid);
+    int error = object_check(folder);
+    if (!error && (is_executor || only_if_empty || !is_owner))
+        error = survey_folder(&survey, folder);
+    if (error)
+        return error;
+    if (only_if_empty &&
+        (survey.outputs.count || survey.has_claims || object_first_child(folder, OBJECT_SHUFFLE)))
+        return refuse(ENOTEMPTY, "it still holds committed data or shuffles; use rm -r, or create "
+                                 ".release in it");
+    if (!is_owner && survey.has_others_things && (!only_if_empty || survey.drafts.count))
+        return refuse(EACCES, "it holds what other users own; ask its owner to remove it");
+    if (is_executor)
+        return release_executor((struct executor *)folder, &survey, &change);
+    if (!as_named_blocks(folder))
+        return folder_release((struct folder *)folder, &change);
+    return renew_named_blocks(folder, &survey, &change);
+}
+
+int output_release(struct output *output, struct change *change)
+{
+    struct map *map = as_map(&output->object);
+    if (map)
+        slot_save_release(map, change);
+    else
+        named_block_save_removal((struct named_block *)output, change);
+    int error = change_save(change);
+    if (error)
+        return error;
+    if (map)
+        slot_apply_release(map);
+    else
+        named_block_detach((struct named_block *)output, true);
+    return 0;
+}
+
+static int remove_output(struct object *object, bool only_if_empty)
+{
+    AUTO_CHANGE change = change_begin(object->domain);
+    int error = object_check(object);
+    if (error)
+        return error;
+    if (only_if_empty && map_usage(as_map(object)).blocks)
+        return refuse(ENOTEMPTY, "it still holds committed blocks; use rm -r, or create .release "
+                                 "in it");
+    if (!(error = output_release((struct output *)object, &change)))
+        metrics_add(&metrics.releases, 1);
+    return error;
+}
+
+int object_release(any_object any, const struct caller *caller)
+{
+    struct object *object = any.object;
+    int error =
+        as_map(object) ? remove_output(object, false) : remove_folder(object, caller, false);
+    return error ? error : inheritance_sync(object);
+}
+
+int object_remove(any_object any, const struct caller *caller)
+{
+    struct object *object = any.object;
+    switch (object_kind(object)) {
+    case OBJECT_ATTEMPT:
+        return attempt_abort(as_attempt(object));
+    case OBJECT_PUT:
+        return put_abort(as_put(object));
+    case OBJECT_MAP:
+        return remove_output(object, true);
+    case OBJECT_NAMED_BLOCK:
+        return remove_output(object, false);
+    default:
+        return remove_folder(object, caller, true);
+    }
+}
+
+static int reserve_removal(struct map *map)
+{
+    LOCK(&map->output.object.domain->lock);
+    return vector_reserve(&map->removed, 1);
+}
+
+int map_remove_block(struct map *map, uint32_t partition)
+{
+    struct block block;
+    int error = output_find_block(&map->output, partition, &block);
+    if (error)
+        return error;
+    AUTO_CHANGE change = change_begin(map->output.object.domain);
+    if ((error = object_check(map)) || (error = reserve_removal(map)))
+        return error;
+    if (map_has_removed(map, partition, partition, &(uint32_t){0}))
+        return -ENOENT;
+    struct block_row row = {.partition = partition, .size = block.size};
+    meta_remove_block(change_meta(&change), map->output.row.datafile, row);
+    if (!(error = change_save(&change)))
+        slot_remove_block(map, row);
+    return error;
+}

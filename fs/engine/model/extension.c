@@ -1,0 +1,138 @@
+#include "fs/engine/model/extension.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/decompressor.h"
+#include "fs/base/limits.h"
+#include "fs/base/unpack.h"
+
+enum { UNPACK_STEP = 32 * 1024 };
+
+#define LINE_END(literal)                                                                          \
+    {                                                                                              \
+        literal, sizeof(literal) - 1                                                               \
+    }
+
+/* Each line end is what the format's own tool makes of one newline. */
+static const struct compressor {
+    const char *suffix;
+    struct line_end line_end;
+} compressors[] = {
+    {".gz", LINE_END("\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\xe3\x02\x00\x93\x06\xd7\x32\x01"
+                     "\x00\x00\x00")},
+    {".zst", LINE_END("\x28\xb5\x2f\xfd\x00\x58\x09\x00\x00\x0a")},
+    {".bz2", LINE_END("\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\x9e\x7d\x96\x9d\x00\x00\x00\x40"
+                      "\x00\x00\x10\x20\x00\x21\x18\x46\x82\xee\x48\xa7\x0a\x12\x13\xcf\xb2\xd3"
+                      "\xa0")},
+    {".xz", LINE_END("\xfd\x37\x7a\x58\x5a\x00\x00\x00\xff\x12\xd9\x41\x02\x00\x21\x01\x0c\x00"
+                     "\x00\x00\x8f\x98\x41\x9c\x01\x00\x00\x0a\x00\x00\x00\x00\x00\x01\x11\x01"
+                     "\xad\xa6\x58\x04\x06\x72\x9e\x7a\x01\x00\x00\x00\x00\x00\x59\x5a")},
+    {".lz4", LINE_END("\x04\x22\x4d\x18\x60\x40\x82\x01\x00\x00\x80\x0a\x00\x00\x00\x00")},
+};
+
+static bool ends_with(const char *text, size_t length, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    return length >= size && !strncasecmp(text + length - size, suffix, size);
+}
+
+static const struct compressor *compressor_of(const char *extension)
+{
+    for (size_t i = 0; i < COUNT_OF(compressors); i++)
+        if (ends_with(extension, strlen(extension), compressors[i].suffix))
+            return &compressors[i];
+    return NULL;
+}
+
+bool format_is_text(const char *extension)
+{
+    static const char *const text_suffixes[] = {".txt", ".csv", ".tsv", ".jsonl", ".ndjson"};
+    const struct compressor *compressor = compressor_of(extension);
+    size_t length = strlen(extension) - (compressor ? strlen(compressor->suffix) : 0);
+    for (size_t i = 0; i < COUNT_OF(text_suffixes); i++)
+        if (ends_with(extension, length, text_suffixes[i]))
+            return true;
+    return false;
+}
+
+enum format format_of(const char *extension)
+{
+    const struct compressor *compressor = compressor_of(extension);
+    size_t length = strlen(extension) - (compressor ? strlen(compressor->suffix) : 0);
+    if (!length || ends_with(extension, length, ".bin"))
+        return compressor ? FORMAT_COMPRESSED : FORMAT_BYTES;
+    if (format_is_text(extension))
+        return compressor ? FORMAT_COMPRESSED : FORMAT_LINES;
+    return FORMAT_UNJOINABLE;
+}
+
+struct line_end format_line_end(const char *extension)
+{
+    if (!format_is_text(extension))
+        return (struct line_end){0};
+    const struct compressor *compressor = compressor_of(extension);
+    return compressor ? compressor->line_end : (struct line_end)LINE_END("\n");
+}
+
+/* The unpacker takes any of the formats, but one of another kind would spoil the joined stream. */
+static int check_kind(const char *extension, struct source packed)
+{
+    char start[MAGIC_SIZE_MAX];
+    ssize_t size = source_read_fully(&packed, start, sizeof start);
+    if (size < 0)
+        return (int)size;
+    if (decompressor_for_bytes(start, size) == decompressor_for_path(extension))
+        return 0;
+    return refuse(EINVAL,
+                  "%s is not compressed as %s says; compress it so, or use another extension",
+                  packed.name, extension);
+}
+
+int format_unpack_text(const char *extension, struct source *packed, uint64_t size_max,
+                       bool *ends_line)
+{
+    struct unpacker *unpacker = NULL;
+    ssize_t size = check_kind(extension, *packed);
+    if (!size)
+        size = unpacker_open(&unpacker, packed, 0);
+    char bytes[UNPACK_STEP];
+    uint64_t total = 0;
+    *ends_line = true;
+    while (size >= 0 && total <= size_max &&
+           (size = unpacker_read(unpacker, bytes, sizeof bytes)) > 0) {
+        *ends_line = bytes[size - 1] == '\n';
+        total += size;
+    }
+    unpacker_close(unpacker);
+    if (total > size_max)
+        return refuse(EINVAL, "%s unpacks to more than %llu bytes; shorten it", packed->name,
+                      (unsigned long long)size_max);
+    return size == -EBADMSG || size == -EFBIG ? -EINVAL : (int)size;
+}
+
+static ssize_t read_header(struct source *source, void *bytes, size_t size)
+{
+    const struct buffer *header = source->context;
+    size = MIN(size, header->size - source->offset);
+    memcpy(bytes, header->data + source->offset, size);
+    source->offset += size;
+    return size;
+}
+
+int format_check_header(const char *extension, const struct buffer *header, bool *ends_line)
+{
+    *ends_line = header->data[header->size - 1] == '\n';
+    if (!compressor_of(extension))
+        return 0;
+    if (decompressor_for_bytes(header->data, header->size) != decompressor_for_path(extension))
+        return refuse(EINVAL,
+                      ".header is not compressed as the %s blocks are; remove the maps, and "
+                      "compress it alike",
+                      extension);
+    struct source source = {.name = ".header", .read = read_header, .context = (void *)header};
+    return format_is_text(extension)
+               ? format_unpack_text(extension, &source, HEADER_SIZE_MAX, ends_line)
+               : 0;
+}

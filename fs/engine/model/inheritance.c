@@ -1,0 +1,83 @@
+#include "fs/engine/model/inheritance.h"
+
+#include <string.h>
+
+#include "fs/engine/model/slot.h"
+
+enum { LEVELS_MAX = 3 };
+
+/* Gives the folder that this one inherits from, or NULL. */
+static struct folder *giver_of(struct folder *folder)
+{
+    ASSERT(domain_is_readable(folder->object.domain));
+    const struct shuffle *shuffle = as_shuffle(&folder->object);
+    return shuffle && shuffle->is_frozen ? NULL : folder_parent(folder);
+}
+
+/* The levels come from the innermost out. */
+static int overlay_levels(char *const *levels, size_t count, struct config *config)
+{
+    int error = config_set_text(config, CONFIG_DEFAULTS);
+    while (!error && count-- > 0)
+        error = config_set_text(config, levels[count]);
+    return error;
+}
+
+int inheritance_in_force(struct folder *folder, struct config *config)
+{
+    char *levels[LEVELS_MAX];
+    size_t count = 0;
+    for (; folder; folder = giver_of(folder))
+        levels[count++] = folder->config;
+    return overlay_levels(levels, count, config);
+}
+
+int inheritance_snapshot(struct folder *folder, struct config *config)
+{
+    __attribute__((cleanup(names_free))) name_vector levels = {0};
+    while (folder) {
+        LOCK(&folder->object.domain->lock);
+        if (folder->config && names_add(&levels, folder->config))
+            return out_of_memory();
+        folder = giver_of(folder);
+    }
+    return overlay_levels(levels.items, levels.count, config);
+}
+
+static struct settings settings_of(struct folder *folder)
+{
+    LOCK(&folder->object.domain->lock);
+    return folder->in_force;
+}
+
+int inheritance_sync(struct object *object)
+{
+    struct folder *shuffle = object_ancestor(object, OBJECT_SHUFFLE);
+    if (shuffle && settings_of(shuffle).durability != DURABILITY_POWER)
+        return 0;
+    return domain_sync(object->domain);
+}
+
+bool config_wants_direct_io(any_object any)
+{
+    struct object *folder = any.object;
+    while (object_kind(folder) > OBJECT_NAMED_BLOCKS)
+        folder = folder->parent;
+    return settings_of((struct folder *)folder).direct_io;
+}
+
+void inheritance_pass_down(struct folder *app)
+{
+    ASSERT_APPLYING(app->object.domain);
+    FOREACH_CHILD(struct shuffle, shuffle, &app->object, OBJECT_SHUFFLE) {
+        if (shuffle->is_frozen)
+            continue;
+        LOCK(&shuffle->domain.lock);
+        shuffle->folder.in_force = settings_inherit(shuffle->folder.own, &app->in_force);
+        shuffle_raise_generation(shuffle);
+    }
+    FOREACH_CHILD(struct folder, blocks, &app->object, OBJECT_NAMED_BLOCKS) {
+        LOCK(&blocks->object.domain->lock);
+        blocks->in_force = app->in_force;
+    }
+}

@@ -1,0 +1,55 @@
+/* An output is what a commit leaves: a map or a named block. Its bytes and index never change, so a
+ * reader needs no lock. It only pins the output, which keeps the bytes after a removal. */
+#pragma once
+
+#include "fs/engine/core/ledger.h"
+#include "fs/engine/core/object.h"
+#include "fs/engine/source/source.h"
+
+struct output {
+    struct object object;
+    struct map_row row; /* It is as it was committed or loaded: see output_row_of. */
+    struct account *account;
+    struct block_source *source; /* It can be used only while the output is pinned. */
+    _Atomic int pins;
+    _Atomic bool is_discarded; /* Its bytes are to be deleted with the last pin. */
+    _Atomic bool is_on_disk;   /* It has been synced since its row was made. */
+    bool pins_itself; /* This is saved state. It ends when the output or its last block is removed.
+                       */
+
+    /* The schedule's lock covers these. */
+    bool is_unsynced;
+    int64_t committed_at;
+    TAILQ_ENTRY(output) in_unsynced;
+};
+
+/* Allocates `size` zeroed bytes that start with an output, which nobody can find by name yet. It
+ * takes over `source`, which may be NULL for lack of memory. Gives NULL if there is no memory. */
+void *output_new(const struct object_type *type, size_t size, any_object parent, const char *name,
+                 const struct map_row *row, struct block_source *source);
+/* Every kind of output calls this when it is destroyed. */
+void output_destroy(struct object *object);
+
+/* Gives false if the bytes are gone. */
+bool output_pin(struct output *output);
+void output_unpin(struct output *output);
+
+/* Appends blocks as a source does. Removed blocks are found too, until the bytes are gone. */
+int output_find_blocks(struct output *output, struct block_query query, block_vector *into);
+/* Gives -ENOENT if the output did not write that partition. */
+int output_find_block(struct output *output, uint32_t partition, struct block *block);
+/* Gives -EIO for a block whose place in the data file is not known. */
+int output_check_block(const struct output *output, const struct block *block);
+/* The output must be pinned. */
+int output_read(struct output *output, const struct block *block, uint64_t offset, size_t size,
+                char *into);
+
+/* Its state must be readable. */
+struct map_row output_row_of(const struct output *output);
+
+/* These apply a change. The first counts a new output, and has it synced later if need be. */
+void output_enter(struct output *output, struct account *account);
+/* Takes away the output's own pin, so that its bytes go with their last reader. */
+void output_give_up_bytes(struct output *output, bool discard);
+/* Takes it off the janitor's list of outputs to sync. */
+void output_leave_unsynced(struct output *output);

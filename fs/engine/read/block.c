@@ -1,0 +1,78 @@
+/* Reading one block of a map, or a named block. */
+#include "fs/engine/model/map.h"
+
+struct block_reader {
+    struct output *output;
+    bool is_pinned; /* An empty block can be read without a pin. */
+    struct block block;
+};
+
+static struct output *output_of(any_object any)
+{
+    ASSERT(object_kind(any) == OBJECT_MAP || object_kind(any) == OBJECT_NAMED_BLOCK);
+    return (struct output *)any.object;
+}
+
+static bool is_removed(struct output *output, uint32_t partition)
+{
+    struct map *map = as_map(&output->object);
+    return !object_is_alive(&output->object) ||
+           (map && map_has_removed(map, partition, partition, &(uint32_t){0}));
+}
+
+static int find_block(struct output *output, uint32_t partition, struct block *block,
+                      struct file_attributes *attributes)
+{
+    const struct map_row *row = &output->row;
+    *block = (struct block){.partition = partition, .mode = 0644};
+    int error = output_find_block(output, partition, block);
+    /* The removal comes second: the last one also takes the index away. */
+    *attributes = (struct file_attributes){.owner = {.uid = row->block_uid,
+                                                     .gid = row->block_gid,
+                                                     .mode = block->mode,
+                                                     .modified = row->owner.modified},
+                                           .size = block->size,
+                                           .is_removed = is_removed(output, partition)};
+    return error == -ENOENT && partition < row->partitions ? 0 : error;
+}
+
+int block_attributes(any_object output, uint32_t partition, struct file_attributes *attributes)
+{
+    return find_block(output_of(output), partition, &(struct block){0}, attributes);
+}
+
+int block_open(any_object any, uint32_t partition, struct block_reader **opened,
+               struct file_attributes *attributes)
+{
+    struct output *output = output_of(any);
+    struct block_reader *reader = malloc(sizeof *reader);
+    if (!reader)
+        return out_of_memory();
+    object_ref(any);
+    *reader = (struct block_reader){.output = output, .is_pinned = output_pin(output)};
+    int error = find_block(output, partition, &reader->block, attributes);
+    if (attributes->is_removed && !reader->is_pinned)
+        error = -ESTALE;
+    if (error || (error = output_check_block(output, &reader->block)))
+        block_close(reader);
+    else
+        *opened = reader;
+    return error;
+}
+
+ssize_t block_read_at(struct block_reader *reader, uint64_t offset, size_t size, char *into)
+{
+    if (offset >= reader->block.size)
+        return 0;
+    size = MIN(size, reader->block.size - offset);
+    int error = output_read(reader->output, &reader->block, offset, size, into);
+    return error ? error : (ssize_t)size;
+}
+
+void block_close(struct block_reader *reader)
+{
+    if (reader->is_pinned)
+        output_unpin(reader->output);
+    object_unref(&reader->output->object);
+    free(reader);
+}

@@ -1,0 +1,154 @@
+#include "fs/engine/read/plan.h"
+
+#include <string.h>
+
+#include "fs/base/text.h"
+
+int plan_take_maps(struct shuffle *shuffle, const struct view_request *request,
+                   struct map_set **set)
+{
+    int error = request->kind == VIEW_BLOCK
+                    ? map_set_take_one(shuffle, &request->maps, request->map, set)
+                    : map_set_take(shuffle, &request->maps, set);
+    return error ? error : map_set_check_blocks(*set, request->first, request->last);
+}
+
+static uint64_t joined_size(const struct view_plan *plan, const struct map_set *set,
+                            const struct segment *segment)
+{
+    const struct block *block = &segment->block;
+    if (block->ends_line || !plan->line_end.size || plan->request.kind == VIEW_BLOCK)
+        return block->size;
+    /* Format 1 did not record how compressed text ends. */
+    if (plan->is_compressed && set->maps.items[segment->member]->output.row.digest_format == 1)
+        return block->size;
+    return block->size + plan->line_end.size;
+}
+
+size_t plan_size_line(const struct view_plan *plan, const struct map_set *set,
+                      const struct segment *segment, char line[SIZE_LINE_MAX])
+{
+    char *end = stpcpy(line, set->maps.items[segment->member]->output.object.name);
+    *end++ = ' ';
+    end = text_write_number(end, segment->block.partition);
+    *end++ = ' ';
+    end = text_write_number(end, joined_size(plan, set, segment));
+    *end++ = '\n';
+    return end - line;
+}
+
+int plan_load_page(const struct view_plan *plan, struct map_set *set, const struct page *page,
+                   uint64_t start, segment_vector *segments)
+{
+    int error = segments_find(set, page, segments);
+    if (error)
+        return error;
+    char line[SIZE_LINE_MAX];
+    VECTOR_FOREACH(segment, segments) {
+        if (segment->block.lost)
+            return output_check_block(&set->maps.items[segment->member]->output, &segment->block);
+        start += plan->request.kind == VIEW_SIZES ? plan_size_line(plan, set, segment, line)
+                                                  : joined_size(plan, set, segment);
+        segment->end = start;
+    }
+    return 0;
+}
+
+/* Adds the pages of some partitions: one page, or one for each group of maps. */
+static int add_pages(struct view_plan *plan, struct map_set *set, uint32_t first, uint32_t last)
+{
+    AUTO_VECTOR segment_vector segments = {0};
+    for (size_t member = 0; member < set->maps.count; member += PAGE_SEGMENTS_MAX) {
+        struct page page = {.first = first, .last = last, .first_member = member};
+        int error = plan_load_page(plan, set, &page, plan->size, &segments);
+        if (error)
+            return error;
+        if (!segments.count)
+            continue;
+        page.end = plan->size = segments.items[segments.count - 1].end;
+        if ((error = vector_push(&plan->pages, page)))
+            return error;
+    }
+    return 0;
+}
+
+static int plan_pages(struct view_plan *plan, struct map_set *set)
+{
+    uint32_t span = MAX(PAGE_SEGMENTS_MAX / MAX(set->maps.count, 1), 1);
+    for (uint32_t first = plan->request.first; first <= plan->request.last;) {
+        uint32_t last = MIN(first + span - 1, plan->request.last);
+        uint64_t size_before = plan->size;
+        int error = add_pages(plan, set, first, last);
+        first = last + 1;
+        /* A range can span millions of partitions that nobody wrote. */
+        if (!error && plan->size == size_before && last < plan->request.last)
+            error = segments_next_partition(set, last, &first);
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+static int plan_header(struct view_plan *plan, const struct map_set *set)
+{
+    bool ends_line;
+    if (!set->header.size || plan->request.kind == VIEW_SIZES)
+        return 0;
+    int error = format_check_header(set->extension, &set->header, &ends_line);
+    if (!error)
+        plan->size = plan->header_size = set->header.size + (ends_line ? 0 : plan->line_end.size);
+    return error;
+}
+
+static int fill_plan(struct view_plan *plan, struct shuffle *shuffle,
+                     const struct view_request *request)
+{
+    plan->request = *request;
+    plan->request.maps = (range_vector){0};
+    VECTOR_FOREACH(range, &request->maps)
+        vector_push(&plan->request.maps, *range);
+    AUTO_MAP_SET *set = NULL;
+    int error = vector_status(&plan->request.maps);
+    if (error || (error = plan_take_maps(shuffle, request, &set)))
+        return error;
+    plan->set_stamp = set->stamp;
+    plan->modified = set->modified;
+    plan->line_end = format_line_end(set->extension);
+    plan->is_compressed = format_of(set->extension) == FORMAT_COMPRESSED;
+    if ((error = plan_header(plan, set)))
+        return error;
+    if (request->kind == VIEW_JOINED && format_of(set->extension) == FORMAT_UNJOINABLE)
+        return refuse(ENOTSUP, "%s files would be misread if joined; read .by-partition instead",
+                      set->extension);
+    return plan_pages(plan, set);
+}
+
+int view_plan_new(struct shuffle *shuffle, const struct view_request *request,
+                  struct view_plan **made)
+{
+    struct view_plan *plan = calloc(1, sizeof *plan);
+    int error = plan ? fill_plan(plan, shuffle, request) : out_of_memory();
+    if (error)
+        view_plan_free(plan);
+    else
+        *made = plan;
+    return error;
+}
+
+struct view_summary view_plan_summary(const struct view_plan *plan)
+{
+    return (struct view_summary){.size = plan->size,
+                                 .stamp = plan->set_stamp + plan->size,
+                                 .modified = plan->modified,
+                                 .memory_bytes = sizeof *plan + plan->pages.untyped.capacity *
+                                                                    sizeof(struct page)};
+}
+
+void view_plan_free(struct view_plan *plan)
+{
+    if (!plan)
+        return;
+    vector_free(&plan->request.maps);
+    vector_free(&plan->pages);
+    free(plan);
+}

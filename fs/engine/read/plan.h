@@ -1,0 +1,28 @@
+/* A view's plan: where its header and each of its pages end. */
+#pragma once
+
+#include "fs/engine/model/extension.h"
+#include "fs/engine/read/segments.h"
+
+struct view_plan {
+    struct view_request request;
+    uint64_t set_stamp; /* The plan holds for any map set with this stamp. */
+    int64_t modified;
+    bool is_compressed;
+    struct line_end line_end;     /* This follows a block that does not end its last line. */
+    uint64_t header_size;         /* It includes a line end that the header lacks. */
+    VECTOR_OF(struct page) pages; /* Only those that are not empty are here. */
+    uint64_t size;
+};
+
+/* Takes the maps that the request needs, and checks that none of its blocks was removed. */
+int plan_take_maps(struct shuffle *shuffle, const struct view_request *request,
+                   struct map_set **set);
+/* Finds a page's segments, and where each ends in the view if the page begins at `start`. */
+int plan_load_page(const struct view_plan *plan, struct map_set *set, const struct page *page,
+                   uint64_t start, segment_vector *segments);
+
+enum { SIZE_LINE_MAX = 64 };
+/* Writes a segment's line of .sizes, and gives its length. */
+size_t plan_size_line(const struct view_plan *plan, const struct map_set *set,
+                      const struct segment *segment, char line[SIZE_LINE_MAX]);

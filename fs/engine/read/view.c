@@ -1,0 +1,218 @@
+/* Reading a view, by its plan. */
+#include <string.h>
+
+#include "fs/engine/read/plan.h"
+
+/* A page's segments, which the threads that are reading it share. */
+struct loaded_page {
+    _Atomic int references;
+    const struct page *page;
+    segment_vector segments;
+};
+
+struct view {
+    const struct view_plan *plan;
+    struct map_set *set;
+    pthread_mutex_t lock;       /* It covers the next field. */
+    struct loaded_page *latest; /* It is referenced, or NULL. */
+};
+
+static uint64_t page_start(const struct view_plan *plan, const struct page *page)
+{
+    return page == plan->pages.items ? plan->header_size : page[-1].end;
+}
+
+static bool may_read_in_map(struct map *map, mode_t mode, const struct caller *caller)
+{
+    const struct map_row *row = &map->output.row;
+    struct owner folder = object_owner(map);
+    struct owner file = {.uid = row->block_uid, .gid = row->block_gid, .mode = mode};
+    return caller_may(caller, &folder, X_OK) && caller_may(caller, &file, R_OK);
+}
+
+static struct map *first_map_with_header(struct shuffle *shuffle, uint64_t from)
+{
+    LOCK(&shuffle->domain.lock);
+    struct slot *slot = shuffle_slot_from(shuffle, from);
+    while (slot && !(slot->map && slot->map->output.row.header_digest))
+        slot = RB_NEXT(slot_tree, NULL, slot);
+    return slot ? as_map(object_ref(slot->map)) : NULL;
+}
+
+/* Every map's header is the same, so it is enough that the caller could read one of them. */
+static int check_may_read_header(struct shuffle *shuffle, const struct caller *caller)
+{
+    for (uint64_t from = 0;;) {
+        AUTO_UNREF struct map *map = first_map_with_header(shuffle, from);
+        if (!map)
+            return refuse(EACCES, "no map's .header is readable by this user; ask their owner");
+        if (may_read_in_map(map, map->output.row.header_mode, caller))
+            return 0;
+        from = map_number(map) + 1;
+    }
+}
+
+static int check_may_read_blocks(const struct view_plan *plan, struct map_set *set,
+                                 const struct caller *caller)
+{
+    AUTO_VECTOR segment_vector segments = {0};
+    VECTOR_FOREACH(page, &plan->pages) {
+        int error = segments_find(set, page, &segments);
+        if (error)
+            return error;
+        VECTOR_FOREACH(segment, &segments) {
+            struct map *map = set->maps.items[segment->member];
+            if (!may_read_in_map(map, segment->block.mode, caller))
+                return refuse(EACCES, "block %s/%u is not readable by this user; ask its owner",
+                              map->output.object.name, (unsigned)segment->block.partition);
+        }
+    }
+    return 0;
+}
+
+int view_open(struct shuffle *shuffle, const struct view_plan *plan, const struct caller *caller,
+              struct view **opened)
+{
+    AUTO_MAP_SET *set = NULL;
+    int error = plan_take_maps(shuffle, &plan->request, &set);
+    if (error)
+        return error;
+    if (set->stamp != plan->set_stamp)
+        return -ESTALE;
+    if (!caller_is(caller, 0) &&
+        ((plan->header_size && (error = check_may_read_header(shuffle, caller))) ||
+         (error = check_may_read_blocks(plan, set, caller))))
+        return error;
+    struct view *view = *opened = malloc(sizeof *view);
+    if (!view)
+        return out_of_memory();
+    *view = (struct view){.plan = plan, .set = set, .lock = PTHREAD_MUTEX_INITIALIZER};
+    set = NULL;
+    return 0;
+}
+
+static void drop_page(struct loaded_page *loaded)
+{
+    if (!loaded || --loaded->references > 0)
+        return;
+    vector_free(&loaded->segments);
+    free(loaded);
+}
+
+static int load_page(struct view *view, struct loaded_page *loaded)
+{
+    const struct page *page = loaded->page;
+    segment_vector *segments = &loaded->segments;
+    int error = plan_load_page(view->plan, view->set, page, page_start(view->plan, page), segments);
+    if (!error && (!segments->count || segments->items[segments->count - 1].end != page->end))
+        return refuse(EIO, "a map's index has changed since the view was opened; run fsck");
+    return error;
+}
+
+/* Gives the page with a reference, and keeps it for the next read. */
+static int take_page(struct view *view, const struct page *page, struct loaded_page **taken)
+{
+    {
+        HOLD(&view->lock);
+        if (view->latest && view->latest->page == page) {
+            view->latest->references++;
+            *taken = view->latest;
+            return 0;
+        }
+    }
+    struct loaded_page *loaded = *taken = malloc(sizeof *loaded);
+    if (!loaded)
+        return out_of_memory();
+    *loaded = (struct loaded_page){.references = 1, .page = page};
+    int error = load_page(view, loaded);
+    if (error)
+        return error;
+    HOLD(&view->lock);
+    drop_page(view->latest);
+    loaded->references++;
+    view->latest = loaded;
+    return 0;
+}
+
+/* Bytes of `body_size` are followed by a line end. This copies what a range needs of the line end,
+ * and gives how much it needs of the body. */
+static size_t copy_line_end(const struct view_plan *plan, uint64_t body_size, uint64_t offset,
+                            size_t size, char *into)
+{
+    size_t in_body = offset < body_size ? MIN(size, body_size - offset) : 0;
+    if (size > in_body)
+        memcpy(into + in_body, plan->line_end.bytes + (offset + in_body - body_size),
+               size - in_body);
+    return in_body;
+}
+
+static int read_segment(const struct view *view, const struct segment *segment, uint64_t offset,
+                        size_t size, char *into)
+{
+    if (view->plan->request.kind == VIEW_SIZES) {
+        char line[SIZE_LINE_MAX];
+        plan_size_line(view->plan, view->set, segment, line);
+        memcpy(into, line + offset, size);
+        return 0;
+    }
+    struct output *output = &view->set->maps.items[segment->member]->output;
+    size = copy_line_end(view->plan, segment->block.size, offset, size, into);
+    int error = size ? output_read(output, &segment->block, offset, size, into) : 0;
+    if (error)
+        return refuse(-error, "block %s/%u: %s", output->object.name,
+                      (unsigned)segment->block.partition, error_text());
+    return 0;
+}
+
+/* The range lies in the page. */
+static int read_in_page(struct view *view, const struct page *page, uint64_t offset, uint64_t end,
+                        char *into)
+{
+    struct loaded_page *loaded = NULL;
+    int error = take_page(view, page, &loaded);
+    if (!error) {
+        size_t index = vector_search(&loaded->segments, end, offset + 1);
+        const struct segment *segment = &loaded->segments.items[index];
+        uint64_t start = index ? segment[-1].end : page_start(view->plan, page);
+        for (uint64_t at = offset; at < end && !error; at = start = segment++->end)
+            error = read_segment(view, segment, at - start, MIN(end, segment->end) - at,
+                                 into + (at - offset));
+    }
+    drop_page(loaded);
+    return error;
+}
+
+static void read_header(const struct view *view, uint64_t offset, size_t size, char *into)
+{
+    const struct buffer *header = &view->set->header;
+    size = copy_line_end(view->plan, header->size, offset, size, into);
+    if (size)
+        memcpy(into, header->data + offset, size);
+}
+
+ssize_t view_read(struct view *view, uint64_t offset, size_t size, char *into)
+{
+    const struct view_plan *plan = view->plan;
+    if (offset >= plan->size)
+        return 0;
+    uint64_t at = offset, end = offset + MIN(size, plan->size - offset);
+    if (at < plan->header_size) {
+        at = MIN(end, plan->header_size);
+        read_header(view, offset, at - offset, into);
+    }
+    for (size_t index = vector_search(&plan->pages, end, at + 1); at < end; index++) {
+        const struct page *page = &plan->pages.items[index];
+        int error = read_in_page(view, page, at, MIN(end, page->end), into + (at - offset));
+        if (error)
+            return error;
+        at = page->end;
+    }
+    return end - offset;
+}
+
+void view_close(struct view *view)
+{
+    drop_page(view->latest);
+    map_set_drop(view->set);
+    free(view);
+}

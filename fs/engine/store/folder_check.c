@@ -1,0 +1,90 @@
+#include "fs/engine/store/folder_check.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/engine/engine.h"
+#include "fs/volume/volume.h"
+#include "meta/meta.h"
+
+enum { LOCK_TRIES_A_SECOND = 200 };
+
+int store_folder_lock(int folder, bool is_shared, int patience)
+{
+    for (int tries = 0; flock(folder, (is_shared ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0; tries++) {
+        if (errno != EWOULDBLOCK)
+            return system_error("lock the store");
+        if (tries == (1 + patience) * LOCK_TRIES_A_SECOND)
+            return refuse(EBUSY, "the store is in use by another shufflefs; unmount that first");
+        usleep(1000000 / LOCK_TRIES_A_SECOND);
+    }
+    return 0;
+}
+
+int store_await_closed(const char *path)
+{
+    AUTO_CLOSE int store = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store < 0 || TEMP_FAILURE_RETRY(flock(store, LOCK_SH)) < 0)
+        return system_error("wait for the store %s", path);
+    return 0;
+}
+
+static bool is_foreign(const struct dirent *entry)
+{
+    static const char *const ours[] = {".", "..", "lost+found", "data"};
+    for (size_t i = 0; i < COUNT_OF(ours); i++)
+        if (!strcmp(entry->d_name, ours[i]))
+            return false;
+    return !meta_owns_file(entry->d_name);
+}
+
+/* Finds whether a folder, which need not exist, holds something that an empty store would not. */
+static int look_for_foreign(int store, const char *name, bool *has_foreign)
+{
+    int descriptor = openat(store, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
+    if (!folder) {
+        int error = errno == ENOENT ? 0 : system_error("list the store");
+        cleanup_close(&descriptor);
+        return error;
+    }
+    const struct dirent *entry;
+    errno = 0;
+    while ((entry = readdir(folder)) && !is_foreign(entry))
+        ;
+    int error = !entry && errno ? system_error("list the store") : 0;
+    *has_foreign = entry != NULL;
+    closedir(folder);
+    return error;
+}
+
+int store_folder_check(int folder, bool *may_create)
+{
+    bool has_foreign = false;
+    int error = 0;
+    if (fstatat(folder, "meta.db", &(struct stat){0}, 0) < 0)
+        error = look_for_foreign(folder, ".", &has_foreign);
+    if (has_foreign)
+        return refuse(EINVAL, "this is not a store: it holds other files and no meta.db; choose an "
+                              "empty folder");
+    if (!error && *may_create)
+        error = look_for_foreign(folder, "data", &has_foreign);
+    *may_create = *may_create && !has_foreign;
+    return error;
+}
+
+int store_folder_prepare(int folder)
+{
+    if (fchmod(folder, 0700) < 0 && errno != EPERM)
+        return system_error("make the store private");
+    if (mkdirat(folder, "data", 0700) < 0 && errno != EEXIST)
+        return volume_explain_creation(folder, system_error("make the store's data folder"));
+    AUTO_CLOSE int above = openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fsync(folder) < 0 || (above >= 0 && fsync(above) < 0))
+        return system_error("sync the new store's folder");
+    return 0;
+}

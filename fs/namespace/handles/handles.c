@@ -1,0 +1,91 @@
+/* What all handles have in common. */
+#include "fs/namespace/handles/handles.h"
+
+#include "fs/base/cleanup.h"
+
+struct handle *handle_new(struct namespace *space, const struct handle_operations *operations,
+                          int flags)
+{
+    struct handle *handle = calloc(1, operations->size);
+    if (!handle)
+        return NULL;
+    handle->operations = operations;
+    handle->place.space = space;
+    handle->flags = flags;
+    HOLD(&space->handles_lock);
+    LIST_INSERT_HEAD(&space->handles, handle, in_namespace);
+    return handle;
+}
+
+void handle_begin_use(struct handle *handle)
+{
+    handle->is_use = true;
+    object_begin_use(handle->place.object);
+}
+
+enum handle_style handle_style(const struct handle *handle)
+{
+    return handle->style;
+}
+
+uint64_t handle_fixed_size(const struct handle *handle)
+{
+    return handle->fixed_size;
+}
+
+ssize_t handle_read(struct handle *handle, uint64_t offset, size_t size, char *into)
+{
+    return handle->operations->read ? handle->operations->read(handle, offset, size, into) : 0;
+}
+
+void handle_offer_bytes(struct handle *handle, char room[LARGE_TRANSFER],
+                        void (*take)(void *context, node_id node, char *bytes, size_t size),
+                        void *context)
+{
+    struct open_count *count = handle->open_count;
+    uint64_t size = handle->style == HANDLE_CACHED ? handle->fixed_size : 0;
+    node_id node = handle->place.node;
+    if (!size || size > LARGE_TRANSFER || (handle->flags & O_DIRECT) || count->handles > 1 ||
+        atomic_exchange(&count->last_offered, node) == node)
+        return;
+    /* A failure is left for the program's own read to meet. */
+    if (handle_read(handle, 0, size, room) != (ssize_t)size)
+        return;
+    HOLD(&count->lock);
+    if (count->handles == 1)
+        take(context, node, room, size);
+}
+
+int handle_write(struct handle *handle, uint64_t offset, const char *bytes, size_t size)
+{
+    if (!handle->operations->write)
+        return -EBADF;
+    return handle->operations->write(handle, offset, bytes, size);
+}
+
+int handle_extend(struct handle *handle, uint64_t size)
+{
+    return handle->operations->extend ? handle->operations->extend(handle, size) : -EOPNOTSUPP;
+}
+
+int handle_flush(struct handle *handle)
+{
+    return handle->operations->flush ? handle->operations->flush(handle) : 0;
+}
+
+void handle_close(struct handle *handle)
+{
+    struct namespace *space = handle->place.space;
+    if (handle->open_count)
+        handle->open_count->handles--;
+    if (handle->is_use)
+        object_end_use(handle->place.object);
+    if (handle->operations->close)
+        handle->operations->close(handle);
+    place_drop(&handle->place);
+    {
+        HOLD(&space->handles_lock);
+        LIST_REMOVE(handle, in_namespace);
+    }
+    free(handle);
+}

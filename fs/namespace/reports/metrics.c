@@ -1,0 +1,109 @@
+/* .metrics, in Prometheus's text format. No label holds a user's name. */
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/error.h"
+#include "fs/base/metrics.h"
+#include "fs/namespace/reports/reports.h"
+
+static void begin_family(struct buffer *into, const char *name, const char *type, const char *help)
+{
+    buffer_printf(into, "# HELP shufflefs_%s %s\n# TYPE shufflefs_%s %s\n", name, help, name, type);
+}
+
+/* `label` is "" or `name="value"`. */
+static void add_histogram(struct buffer *into, const char *name, const char *label,
+                          struct histogram *histogram)
+{
+    const char *comma = *label ? "," : "", *open = *label ? "{" : "", *close = *label ? "}" : "";
+    unsigned long long count = 0;
+    double bound = (double)HISTOGRAM_FIRST_BOUND / NANOSECONDS;
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        count += histogram->buckets[i];
+        buffer_printf(into, "shufflefs_%s_bucket{%s%sle=", name, label, comma);
+        if (i < HISTOGRAM_BUCKETS - 1)
+            buffer_printf(into, "\"%.9g\"} %llu\n", bound, count);
+        else
+            buffer_printf(into, "\"+Inf\"} %llu\n", count);
+        bound *= 4;
+    }
+    buffer_printf(into, "shufflefs_%s_sum%s%s%s %.9f\n", name, open, label, close,
+                  (double)histogram->nanoseconds / NANOSECONDS);
+    buffer_printf(into, "shufflefs_%s_count%s%s%s %llu\n", name, open, label, close, count);
+}
+
+static void add_labelled(struct buffer *into)
+{
+    static const int usual[] = {EBUSY,  EINVAL, ERANGE, EBADMSG,  EEXIST,
+                                ENOSPC, EDQUOT, EIO,    ECANCELED};
+    begin_family(into, "refusals_total", "counter",
+                 "Refusals, each of which had a line in .errors.");
+    for (int code = 1; code < ERRNO_LIMIT; code++) {
+        bool is_shown = metrics.refusals[code];
+        for (size_t i = 0; i < COUNT_OF(usual); i++)
+            is_shown |= usual[i] == code;
+        if (is_shown)
+            buffer_printf(into, "shufflefs_refusals_total{errno=\"%s\"} %llu\n", error_name(code),
+                          (unsigned long long)metrics.refusals[code]);
+    }
+    begin_family(into, "commit_duration_seconds", "histogram", "Time taken by commits and puts.");
+    add_histogram(into, "commit_duration_seconds", "", &metrics.commit_time);
+    begin_family(into, "fuse_request_duration_seconds", "histogram",
+                 "Time taken by FUSE requests.");
+    for (int i = 0; i < OPERATION_LIMIT; i++) {
+        char label[64];
+        if (!metrics.operations[i].name)
+            continue;
+        snprintf(label, sizeof label, "operation=\"%s\"", metrics.operations[i].name);
+        add_histogram(into, "fuse_request_duration_seconds", label, &metrics.operations[i].time);
+    }
+}
+
+int report_metrics(struct store *store, struct buffer *into)
+{
+    struct statvfs space;
+    struct usage usage;
+    int error = store_space(store, &space);
+    if (error || (error = object_usage(store, &usage)))
+        return error;
+    struct store_load load = store_load(store);
+    const struct {
+        const char *name;
+        uint64_t value;
+        const char *help;
+    } values[] = {
+        {"written_bytes_total", metrics.written_bytes, "Bytes written to attempts."},
+        {"read_bytes_total", metrics.read_bytes, "Bytes read from blocks and views."},
+        {"commits_total", metrics.commits, "Maps committed and blocks put."},
+        {"aborts_total", metrics.aborts, "Attempts aborted."},
+        {"failed_attempts_total", metrics.failed_attempts, "Attempts that failed or lost."},
+        {"checkpoints_total", metrics.checkpoints, "Checkpoints made."},
+        {"rollbacks_total", metrics.rollbacks, "Rollbacks made."},
+        {"releases_total", metrics.releases, "Maps, shuffles, executors and applications removed."},
+        {"checksum_failures_total", metrics.checksum_failures, "Reads that met damaged bytes."},
+        {"cache_hits_total", load.cache_hits, "Small reads served from the daemon's cache."},
+        {"cache_misses_total", load.cache_misses, "Small reads that went to a data file."},
+        {"cache_bytes", load.cache_bytes, "Size of the daemon's cache."},
+        {"open_data_files", load.open_data_files, "Data files that have a descriptor."},
+        {"applications", usage.applications, "Applications."},
+        {"shuffles", usage.shuffles, "Shuffles."},
+        {"committed_maps", usage.maps, "Committed maps."},
+        {"committed_blocks", usage.blocks, "Committed blocks."},
+        {"open_attempts", load.open_attempts, "Attempts that are open."},
+        {"committed_bytes", usage.bytes, "Size of the committed blocks, as readers see them."},
+        {"stored_bytes", usage.stored_bytes, "Disk space taken by committed data."},
+        {"attempt_bytes", usage.attempt_bytes, "Disk space taken by attempts."},
+        {"disk_size_bytes", space.f_blocks * space.f_frsize, "Size of the store's disk."},
+        {"disk_available_bytes", space.f_bavail * space.f_frsize, "Free space, less the reserve."},
+    };
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        begin_family(into, values[i].name, strstr(values[i].name, "_total") ? "counter" : "gauge",
+                     values[i].help);
+        buffer_printf(into, "shufflefs_%s %llu\n", values[i].name,
+                      (unsigned long long)values[i].value);
+    }
+    add_labelled(into);
+    return buffer_status(into);
+}

@@ -1,0 +1,28 @@
+/* What the namespace keeps for a mount. */
+#pragma once
+
+#include "fs/namespace/generated.h"
+#include "fs/namespace/name_cache.h"
+
+enum { OPEN_COUNTS = 1024 };
+
+/* This counts the open handles of all the nodes that hash to it. */
+struct open_count {
+    pthread_mutex_t lock;
+    _Atomic int handles;          /* It is raised under the lock. */
+    _Atomic node_id last_offered; /* The kernel most likely still has this node's bytes. */
+};
+
+struct namespace
+{
+    struct store *store;
+    bool is_shared;
+    _Atomic uint64_t verb_nodes;
+    _Atomic int acting_verbs, open_verbs;
+    _Atomic bool is_stopping;
+    struct generated_table generated;
+    struct name_cache name_cache;
+    pthread_mutex_t handles_lock;
+    LIST_HEAD(, handle) handles;
+    struct open_count open_counts[OPEN_COUNTS];
+};
