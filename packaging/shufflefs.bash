@@ -39,7 +39,11 @@ _shufflefs() {
         _shufflefs_mount_options
         return
     elif [[ $prev == --format ]]; then
-        choices='tsv csv jsonl'
+        choices='tsv csv jsonl lines'
+    elif [[ $prev == --missing ]]; then
+        choices='error null skip'
+    elif [[ $prev == --delimiter ]]; then
+        choices='tab space'
     elif [[ $cur == -* ]]; then
         choices="--help $("$1" "${words[1]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+')"
     elif [[ ${words[1]} == @(map|put) ]]; then

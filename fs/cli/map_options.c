@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/base/text.h"
 #include "fs/cli/commands.h"
@@ -24,8 +25,9 @@ static const char help[] =
     "                    and modification time) made MAP, and it has all its blocks\n"
     "  --trust-pipe      read a FILE that is a pipe, though its writer may have failed\n"
     "  --allow-empty     commit even if CMD or the input gave nothing\n"
-    "  --other-key       this key is meant, though the shuffle has recorded another, as in a "
-    "join\n" RECORD_OPTIONS_HELP "  --help            show this text\n"
+    "  --other-key       allow a key that differs from the shuffle's recorded one, as in a join\n"
+    /* The options about records are shared with `run`. */
+    RECORD_OPTIONS_HELP "  --help            show this text\n"
     "\n"
     "Exit status: 0 if the map ends up committed, by this attempt or a racing one like it; 3 if\n"
     "it is committed and may not be skipped; CMD's own if CMD fails; 2 for wrong usage; else 1.\n";
@@ -38,8 +40,8 @@ static int settle_records(struct map_options *options)
 }
 
 /* `record_option` is the name of any option that only makes sense with a key, or NULL. */
-static int settle(struct map_options *options, const char *record_option, char **operands,
-                  int count)
+static int settle_operands(struct map_options *options, const char *record_option, char **operands,
+                           int count)
 {
     if (count < 2)
         return refuse(EINVAL, "map needs SHUFFLE_DIR and MAP");
@@ -76,33 +78,40 @@ bool map_options_parse(int argc, char **argv, struct map_options *options, int *
     if (own + 1 < argc)
         options->command = argv + own + 1;
     const char *record_option = NULL;
+    /* The origin takes these in the table's order, so that the order typed does not count. */
+    struct buffer typed[COUNT_OF(known)] = {0};
     int result = 0, index = 0;
     for (int option; !result && (option = getopt_long(own, argv, ":h", known, &index)) != -1;) {
         if (option == 'h' || option == '?' || option == ':') {
             *status = report_help_or_bad_option(option, argv, help);
-            return false;
-        }
-        if (option == 'r') {
+            result = -ECANCELED;
+        } else if (option == 'r') {
             options->resume = true;
         } else if (option == 'e') {
             options->allow_empty = true;
         } else if (option == 'p') {
             options->trust_pipe = true;
-        } else {
-            origin_add_option(&options->origin, known[index].name);
-            origin_add_option(&options->origin, known[index].has_arg ? optarg : "");
+        } else if (option == 'o') {
             record_option = known[index].name;
-            if (option == 'o')
-                options->other_key = true;
-            else
+            options->other_key = true;
+        } else {
+            record_option = known[index].name;
+            result = buffer_printf(&typed[index], "--%s=%s\n", record_option,
+                                   known[index].has_arg ? optarg : "");
+            if (!result)
                 result = record_options_take(&options->records, option, optarg);
         }
     }
+    for (size_t i = 0; i < COUNT_OF(typed); i++) {
+        if (typed[i].size)
+            origin_add_option(&options->origin, typed[i].data);
+        buffer_free(&typed[i]);
+    }
     if (!result)
-        result = settle(options, record_option, argv + optind, own - optind);
+        result = settle_operands(options, record_option, argv + optind, own - optind);
     for (int i = 0; i < options->file_count && !result && !options->trust_pipe; i++)
         result = input_refuse_pipe(options->files[i], "-- CMD");
-    if (result < 0)
+    if (result < 0 && result != -ECANCELED)
         *status = report(EXIT_USAGE, "%s; see shufflefs map --help", error_text());
     return !result;
 }

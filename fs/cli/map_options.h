@@ -12,7 +12,7 @@ struct map_options {
     struct record_options records;
     bool has_key; /* There is a --key, or --format lines. */
     bool other_key;
-    char **command; /* or NULL */
+    char **command; /* This is NULL without CMD. */
     char **files;
     int file_count;
 };

@@ -60,6 +60,7 @@ def test_an_edited_input_is_noticed(job, command):
     ("first", "second", "words"),
     [
         ("map --key 1 in.tsv", "map --key 2 in.tsv", ["options"]),
+        ("map --key 1 --key 2 in.tsv", "map --key 2 --key 1 in.tsv", ["options"]),
         ("map --key 1 in.tsv", "map --key 1 --skip 1 in.tsv", ["options"]),
         ("map --key 1 in.tsv", "cp -p in.tsv b.tsv; map --key 1 b.tsv", ["same ones", "b.tsv"]),
         ("map --key 1 in.tsv", "map --key 1 in.tsv in.tsv", ["same ones"]),
@@ -94,6 +95,7 @@ def test_it_says_what_differs(job, first, second, words):
 @pytest.mark.parametrize(
     ("first", "second"),
     [
+        ("map --key 1 --header in.tsv", "map --header --key 1 in.tsv"),
         ("map --key 1 in.tsv", "map --allow-empty --key=1 ./in.tsv"),
         ("map --key 1 -- sh -c 'echo a; echo ran >> log'", "echo more >> log; AGAIN"),
         ("map --key 1 -- sh -c 'echo a | tee made'", "AGAIN"),

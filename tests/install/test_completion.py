@@ -26,6 +26,8 @@ PATH='{SHUFFLEFS.parent}':$PATH PS1=ready HISTFILE=
         ("map s 0 --key=1 -- sha256s", "um "),
         ("put app name --tr", "ust-pipe "),
         ("put app name -- sha256s", "um "),
+        ("map s 0 --missing n", "ull "),
+        ("map s 0 --oth", "er-key "),
         ("status --wa", "tch "),
         ("fsck sto", "re/"),
         ("fsck store --rep", "air "),
