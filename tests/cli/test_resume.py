@@ -66,7 +66,7 @@ def test_an_edited_input_is_noticed(job, command):
         ("map --key 1 in.tsv", "map --key 1 in.tsv in.tsv", ["same ones"]),
         ("map --key 1 in.tsv", "rm in.tsv; map --key 1 in.tsv", ["same ones", "in.tsv"]),
         ("map --key 1 in.tsv", "mkdir d; cp -p in.tsv d; cd d; map --key 1 in.tsv", ["same ones"]),
-        ("map --key 1 -- echo a b", "map --key 1 -- echo 'a b'", ["command differs"]),
+        ("map --key 1 -- printf %s a b", "map --key 1 -- printf %s ab", ["command differs"]),
         (
             "map --key 1 -- sh -c 'cat *.tsv'",
             "echo c > new.tsv; map --key 1 -- sh -c 'cat *.tsv'",
