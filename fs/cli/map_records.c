@@ -80,7 +80,8 @@ static int partition_records(struct feed *feed, struct record_reader *reader)
     const struct record *records;
     ssize_t count;
     while ((count = record_reader_next(reader, &records)) > 0) {
-        for (const struct record *record = records; record < records + count; record++) {
+        for (const struct record *record = records, *end = records + count; record < end;
+             record++) {
             uint32_t partition = XXH3_64bits(record->key, record->key_size) % partitions;
             int result =
                 partitioner_add(&feed->partitioner, partition, record->bytes, record->size);

@@ -5,6 +5,11 @@
 /* How far past a line of TSV the quote that closes one of its cells is looked for. */
 enum { QUOTED_CELL_SIZE_MAX = 1 << 20 };
 
+/* Batches with little text let the caller's writes to memory overlap with the next scan. */
+enum { BATCH_TEXT_SIZE = 4096 << 10 };
+
+enum { STRETCH_MISSES = 4 };
+
 int batch_open(struct batch *batch, const struct dialect *dialect, bool is_json_document)
 {
     batch->is_json_document = is_json_document;
@@ -29,13 +34,13 @@ static bool is_full(const struct batch *batch)
     return batch->count == BATCH_RECORDS_MAX || batch->key_room >= batch->keys + BATCH_KEYS_SIZE;
 }
 
-__attribute__((noinline)) static int build_key(struct batch *batch, struct record *record)
+static int build_key(struct batch *batch, struct record *record)
 {
     int result = key_build(&batch->scanner, &batch->long_key, &batch->scratch);
     if (result < 0)
         return result;
     record->key_size = batch->long_key.size;
-    if (record->key_size > QUICK_KEY_SIZE_MAX) {
+    if (record->key_size > STRETCH_KEY_SIZE_MAX) {
         /* The next such key would overwrite it, so it fills the batch. */
         record->key = batch->long_key.data;
         batch->key_room = batch->keys + BATCH_KEYS_SIZE;
@@ -44,6 +49,13 @@ __attribute__((noinline)) static int build_key(struct batch *batch, struct recor
     record->key = memcpy(batch->key_room, batch->long_key.data, record->key_size);
     batch->key_room += record->key_size;
     return 0;
+}
+
+static enum quoting quoting_of(const struct dialect *dialect)
+{
+    if (dialect->format == FORMAT_JSONL)
+        return QUOTING_JSON_ESCAPED;
+    return dialect->quoted ? QUOTING_CSV : QUOTING_NONE;
 }
 
 /* Adds the record that was just scanned. Its text ends at `text_end`, where its LF is or will be.
@@ -65,9 +77,14 @@ static inline int add_record(struct batch *batch, const char *start, const char 
         record->key_size = scanner->key_fields[0].size = text_end - start;
         return options->key_form == KEY_NUMERIC ? build_key(batch, record) : 0;
     }
-    return key_build_quickly(scanner, options->key_form, &batch->key_room, record)
-               ? 0
-               : build_key(batch, record);
+    struct value value = {scanner->key_fields[0].text, scanner->key_fields[0].size, VALUE_TEXT};
+    if (scanner->key_field_count > 1 || scanner->key_missing || options->key_form == KEY_NUMERIC ||
+        !take_value(&value, quoting_of(scanner->dialect)) ||
+        (value.type != VALUE_TEXT && options->key_form == KEY_ORDERED))
+        return build_key(batch, record);
+    record->key = value.text;
+    record->key_size = value.size;
+    return 0;
 }
 
 static int fill_from_document(struct batch *batch, struct text_buffer *text)
@@ -98,15 +115,10 @@ static void fill_from_lines(struct batch *batch, struct text_buffer *text, const
 {
     const bool ends_at_tab = batch->scanner.dialect->options.streaming;
     struct record *record = batch->records;
-    const char *start = text->at, *window = start;
-    uint64_t newlines = window_find(window_at(window), '\n');
+    const char *start = text->at;
+    struct newlines newlines = newlines_from(start, false);
     for (; start < stop && record < batch->records + BATCH_RECORDS_MAX; record++) {
-        while (!newlines) {
-            window += WINDOW;
-            newlines = window_find(window_at(window), '\n');
-        }
-        size_t size = window + first_bit(newlines) - start, key_size = size;
-        newlines &= newlines - 1;
+        size_t size = newlines_next(&newlines, false) - start, key_size = size;
         if (ends_at_tab) {
             uint64_t tabs = lanes_to_bits((lanes)(lanes_at(start) == '\t'));
             const char *tab = tabs ? start + first_bit(tabs) : memchr(start, '\t', size);
@@ -122,8 +134,7 @@ static void fill_from_lines(struct batch *batch, struct text_buffer *text, const
 }
 
 /* Moves past what is no record at the start of a line. Returns true if that was the whole line. */
-__attribute__((noinline)) static bool skip_blank_line(const struct dialect *dialect,
-                                                      struct text_buffer *text)
+static bool skip_blank_line(const struct dialect *dialect, struct text_buffer *text)
 {
     if (dialect->format == FORMAT_LINES)
         return false;
@@ -137,27 +148,26 @@ __attribute__((noinline)) static bool skip_blank_line(const struct dialect *dial
     return true;
 }
 
-__attribute__((noinline)) static int check_tsv_quotes(struct batch *batch,
-                                                      const struct text_buffer *text)
+/* Returns where the next quote that opens a field of TSV is, or the limit. */
+static const char *next_opening_quote(struct batch *batch, const struct text_buffer *text)
 {
     const struct dialect *dialect = batch->scanner.dialect;
-    if (dialect->format != FORMAT_TSV || dialect->quoted || dialect->options.lenient) {
-        batch->opening_quote = text->limit;
-        return SCAN_DONE;
-    }
-    const char *next = skip_line(text->at);
+    if (dialect->format != FORMAT_TSV || dialect->quoted || dialect->options.lenient)
+        return text->limit;
     if (!batch->opening_quote || batch->opening_quote < text->at)
         batch->opening_quote = tsv_find_opening_quote(text->at, text->limit, dialect->delimiter);
-    if (batch->opening_quote >= next)
-        return SCAN_DONE;
+    return batch->opening_quote;
+}
+
+static int check_tsv_quotes(const struct dialect *dialect, const struct text_buffer *text)
+{
     size_t reach = MIN((size_t)QUOTED_CELL_SIZE_MAX, text->capacity_max);
     bool may_go_on = !text->ended && (size_t)(text->end - text->at) < reach;
     return tsv_check_quotes(dialect, text->at, text->limit, may_go_on);
 }
 
 /* Gives a record of a file whose lines end in CR the line ends that its quotes held. */
-__attribute__((noinline)) static int restore_line_ends(struct scanner *scanner,
-                                                       struct text_buffer *text)
+static int restore_line_ends(struct scanner *scanner, struct text_buffer *text)
 {
     const char *end = scanner->end;
     size_t quoted_newlines = scanner->quoted_newlines;
@@ -170,56 +180,83 @@ __attribute__((noinline)) static int restore_line_ends(struct scanner *scanner,
     return SCAN_DONE;
 }
 
-__attribute__((noinline)) static bool is_header(const struct dialect *dialect, const char *start,
-                                                const char *text_end)
+/* With one column, the header's word may well be a value too. */
+static bool repeats_header(const struct dialect *dialect, const char *start, const char *text_end)
 {
-    return (size_t)(text_end + 1 - start) == dialect->header.size &&
+    return (size_t)(text_end + 1 - start) == dialect->header.size && dialect->field_count > 1 &&
            !memcmp(start, dialect->header.data, text_end - start);
+}
+
+/* Takes any one record, or passes over a blank line. */
+static int take_record(struct batch *batch, struct text_buffer *text)
+{
+    struct scanner *scanner = &batch->scanner;
+    const struct dialect *dialect = scanner->dialect;
+    if (skip_blank_line(dialect, text))
+        return SCAN_DONE;
+    const char *start = text->at;
+    int result = scanner->scan(scanner, start, text->limit);
+    /* A line of blanks is blank too, unless it is a record with those blanks as its key. */
+    if ((result == -EINVAL || scanner->key_missing) && skip_line_of_blanks(start)) {
+        text_buffer_advance(text, skip_line_of_blanks(start));
+        return SCAN_DONE;
+    }
+    /* Quotes are the better explanation for a record that seems uneven. */
+    bool has_quotes = next_opening_quote(batch, text) < (result ? skip_line(start) : scanner->end);
+    int quotes = has_quotes ? check_tsv_quotes(dialect, text) : SCAN_DONE;
+    if (quotes || result)
+        return quotes ? quotes : result;
+    if (text->swaps_line_ends && restore_line_ends(scanner, text) < 0)
+        return -EINVAL;
+    const char *text_end = dialect->format == FORMAT_LINES
+                               ? scanner->end - 1
+                               : without_line_ending(start, scanner->end);
+    if (repeats_header(dialect, start, text_end))
+        return refuse(EINVAL, "the header is repeated, as when files are joined; name each as a "
+                              "FILE, or give --lenient to take the line as a record");
+    if (*text_end != '\n')
+        text->bytes[text_end - text->bytes] = '\n';
+    result = add_record(batch, start, text_end);
+    if (result < 0)
+        return result;
+    text->at = scanner->end;
+    text->line += 1 + scanner->quoted_newlines;
+    return SCAN_DONE;
+}
+
+/* Returns how many usual records it took. */
+static size_t take_stretch(struct batch *batch, struct text_buffer *text, const char *stop)
+{
+    struct stretch stretch = {.at = text->bytes + (text->at - text->bytes),
+                              .stop = stop,
+                              .limit = next_opening_quote(batch, text),
+                              .record = batch->records + batch->count,
+                              .records_end = batch->records + BATCH_RECORDS_MAX,
+                              .key_room = batch->key_room,
+                              .key_room_end = batch->keys + BATCH_KEYS_SIZE};
+    batch->scanner.scan_stretch(&batch->scanner, &stretch);
+    size_t count = stretch.record - batch->records - batch->count;
+    batch->count += count;
+    batch->key_room = stretch.key_room;
+    text->at = stretch.at;
+    text->line += count + stretch.quoted_newlines;
+    return count;
 }
 
 static int fill_from_scans(struct batch *batch, struct text_buffer *text, const char *stop)
 {
-    struct scanner *scanner = &batch->scanner;
-    const struct dialect *dialect = scanner->dialect;
-    const bool keeps_returns = dialect->format == FORMAT_LINES;
-    /* With one column, the header's word may well be a value too. */
-    const char *header =
-        dialect->field_count > 1 && dialect->header.size ? dialect->header.data : NULL;
-    while (text->at < stop && !is_full(batch)) {
-        unsigned char first = *text->at;
-        if ((first <= ' ' || first == (unsigned char)*BYTE_ORDER_MARK) &&
-            skip_blank_line(dialect, text))
-            continue;
-        const char *start = text->at;
-        int result = scanner->scan(scanner, start, text->limit);
-        /* A line of blanks is blank too, unless it is a record with those blanks as its key. */
-        if ((result == -EINVAL || scanner->key_missing) && skip_line_of_blanks(start)) {
-            text_buffer_advance(text, skip_line_of_blanks(start));
-            continue;
-        }
-        if (result || (uintptr_t)batch->opening_quote < (uintptr_t)scanner->end) {
-            /* Quotes are the better explanation for a record that seems uneven. */
-            int quotes = check_tsv_quotes(batch, text);
-            if (quotes || result)
-                return quotes ? quotes : result;
-        }
-        if (text->swaps_line_ends && restore_line_ends(scanner, text) < 0)
-            return -EINVAL;
-        const char *text_end = scanner->end - 1;
-        if (text_end > start && text_end[-1] == '\r' && !keeps_returns) {
-            text_end = without_line_ending(start, text_end);
-            text->bytes[text_end - text->bytes] = '\n';
-        }
-        if (header && !memcmp(start, header, 2) && is_header(dialect, start, text_end))
-            return refuse(EINVAL, "the header is repeated, as when files are joined; name each as "
-                                  "a FILE, or give --lenient to take the line as a record");
-        result = add_record(batch, start, text_end);
-        if (result < 0)
-            return result;
-        text->at = scanner->end;
-        text->line += 1 + scanner->quoted_newlines;
+    /* A record that ends a stretch is scanned twice, so the short cut rests where it seldom helps.
+     */
+    unsigned misses_left =
+        batch->scanner.scan_stretch && !text->swaps_line_ends ? STRETCH_MISSES : 0;
+    int result = SCAN_DONE;
+    while (!result && text->at < stop && !is_full(batch)) {
+        if (misses_left)
+            misses_left = take_stretch(batch, text, stop) ? STRETCH_MISSES : misses_left - 1;
+        if (text->at < stop && !is_full(batch))
+            result = take_record(batch, text);
     }
-    return SCAN_DONE;
+    return result;
 }
 
 int batch_fill(struct batch *batch, struct text_buffer *text, const char *stop)
@@ -229,10 +266,14 @@ int batch_fill(struct batch *batch, struct text_buffer *text, const char *stop)
     batch->key_room = batch->keys;
     if (batch->is_json_document)
         return fill_from_document(batch, text);
-    if (dialect->format != FORMAT_LINES || dialect->options.key_form == KEY_NUMERIC)
-        return fill_from_scans(batch, text, stop);
-    fill_from_lines(batch, text, stop);
-    return SCAN_DONE;
+    if (dialect->format == FORMAT_LINES && dialect->options.key_form != KEY_NUMERIC) {
+        fill_from_lines(batch, text, stop);
+        return SCAN_DONE;
+    }
+    int result = SCAN_DONE;
+    while (!result && !batch->count && text->at < stop)
+        result = fill_from_scans(batch, text, text->at + MIN(stop - text->at, BATCH_TEXT_SIZE));
+    return result;
 }
 
 ssize_t batch_key_fields(struct batch *batch, const struct record *record,

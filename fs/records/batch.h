@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/records/scan/json_document.h"
-#include "fs/records/scan/key.h"
+#include "fs/records/scan/stretch.h"
 #include "fs/records/text_buffer.h"
 
 enum { BATCH_RECORDS_MAX = 256, BATCH_KEYS_SIZE = 16 << 10 };
@@ -18,7 +18,7 @@ struct batch {
     const char *opening_quote;       /* the next one in TSV, or NULL if not yet looked for */
     char *key_room;                  /* in `keys` */
     struct record records[BATCH_RECORDS_MAX];
-    char keys[BATCH_KEYS_SIZE + QUICK_KEY_SIZE_MAX + 2 * WINDOW];
+    char keys[BATCH_KEYS_SIZE + STRETCH_KEY_SIZE_MAX + 2 * WINDOW];
 };
 
 /* Call batch_close() whether or not this succeeds. */

@@ -135,7 +135,7 @@ int partitioner_add_to(struct partitioner *partitioner, uint32_t partition, cons
         memcpy(partitioner->pool + cursor->next, record, part);
         cursor->next += part;
         for (size_t ahead = 0; ahead < MIN(part, (size_t)PREFETCH_MAX); ahead += WINDOW)
-            partitioner_prefetch(partitioner, cursor, ahead + WINDOW);
+            partitioner_prefetch(partitioner->pool + cursor->next + ahead + WINDOW);
         record += part;
         size -= part;
     }

@@ -51,10 +51,9 @@ int partitioner_finish(struct partitioner *partitioner);
 void partitioner_close(struct partitioner *partitioner);
 
 /* The processor cannot follow hundreds of streams of writes by itself. */
-static inline void partitioner_prefetch(const struct partitioner *partitioner,
-                                        const struct chunk_cursor *cursor, size_t ahead)
+static inline void partitioner_prefetch(const char *bytes)
 {
-    __builtin_prefetch(partitioner->pool + cursor->next + ahead, 1, 2);
+    __builtin_prefetch(bytes, 1, 2);
 }
 
 /* Returns the end of a partition if `size` bytes can be written there, and else NULL. They count
@@ -71,7 +70,7 @@ static inline void partitioner_extend(struct partitioner *partitioner, uint32_t 
 {
     struct chunk_cursor *cursor = &partitioner->cursors[partition];
     cursor->next += size;
-    partitioner_prefetch(partitioner, cursor, 2 * WINDOW);
+    partitioner_prefetch(partitioner->pool + cursor->next + 2 * (size_t)WINDOW);
 }
 
 /* As partitioner_add_to(), and faster. WINDOW bytes must be readable at `record`, however short it
@@ -83,7 +82,7 @@ static inline int partitioner_add(struct partitioner *partitioner, uint32_t part
     if (size > WINDOW || !room)
         return partitioner_add_to(partitioner, partition, record, size);
     /* A copy of fixed size has no branch on the length to mispredict. */
-    memcpy(room, record, WINDOW);
     partitioner_extend(partitioner, partition, size);
+    memcpy(room, record, WINDOW);
     return 0;
 }

@@ -6,7 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/cli/record_options.h"
 #include "fs/records/reader.h"
-#include "fs/records/scan/key.h"
+#include "fs/records/scan/stretch.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -53,16 +53,28 @@ static void compare_with_jansson(const struct buffer *key, const char *start, co
     json_decref(parsed);
 }
 
-static void compare_keys(const struct scanner *scanner, const char *start)
+static void compare_keys(const struct scanner *scanner, const char *start, const char *limit)
 {
     const struct record_options *options = &scanner->dialect->options;
     AUTO_BUFFER key = {0};
     AUTO_BUFFER scratch = {0};
-    char quick[QUICK_KEY_SIZE_MAX + WINDOW], *room = quick;
+    AUTO_BUFFER copy = {0};
+    buffer_append(&copy, start, limit + WINDOW - start);
+    char room[1 + STRETCH_KEY_SIZE_MAX + WINDOW];
     struct record record;
+    struct stretch stretch = {.at = copy.data,
+                              .stop = copy.data + 1,
+                              .limit = copy.data + (limit - start),
+                              .record = &record,
+                              .records_end = &record + 1,
+                              .key_room = room,
+                              .key_room_end = room + 1};
     int result = key_build(scanner, &key, &scratch);
-    if (key_build_quickly(scanner, options->key_form, &room, &record)) {
-        assert(!result);
+    if (scanner->scan_stretch)
+        scanner->scan_stretch(scanner, &stretch);
+    if (stretch.record != &record) {
+        assert(!result && !scanner->key_missing && stretch.at - copy.data == scanner->end - start);
+        assert(stretch.quoted_newlines == scanner->quoted_newlines);
         assert_same(record.key, record.key_size, key.data, key.size);
     }
     if (!result && scanner->json && options->key_form == KEY_JOINED &&
@@ -88,7 +100,7 @@ static void compare_scanners(const struct dialect *dialect, const uint8_t *data,
         if (!result)
             assert_same_scan(&quick, &plain);
         if (!result && quick.key_field_count)
-            compare_keys(&quick, at);
+            compare_keys(&quick, at, limit);
         at = result ? skip_line(at) : quick.end;
         scanner_close(&plain);
     }

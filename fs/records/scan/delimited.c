@@ -3,6 +3,7 @@
 #include "fs/records/scan/scanner.h"
 
 #include "fs/base/error.h"
+#include "fs/records/scan/stretch.h"
 
 const char *skip_quoted_field(const char *at, const char *limit)
 {
@@ -156,9 +157,9 @@ static inline uint64_t in_record(const struct marks *marks)
 }
 
 /* Takes what is quoted out of `marks`. False if a quote or a CR stands where none is usual. */
-static inline bool apply_quotes(struct marks *marks, const char *at, struct window window)
+INLINE bool apply_quotes(struct marks *marks, const char *at, bool wide)
 {
-    uint64_t quotes = window_find(window, '"'), returns = window_find(window, '\r');
+    uint64_t quotes = window_find_at(at, '"', wide), returns = window_find_at(at, '\r', wide);
     marks->has_quotes |= (quotes & in_record(marks)) != 0;
     if (marks->has_quotes) {
         uint64_t inside = running_parity(quotes) ^ marks->ends_in_quotes;
@@ -181,69 +182,156 @@ static inline bool apply_quotes(struct marks *marks, const char *at, struct wind
     return !returns || at[first_bit(returns) + 1] == '\n';
 }
 
-/* Takes the key's fields from `field_starts`, of which `found` are set. */
-static inline void pick_key_fields(struct scanner *scanner, size_t found, const char *newline)
+/* What scan_by_windows() needs of a scanner. A copy of it can stay in registers. */
+struct table {
+    char delimiter;
+    const char **starts; /* of the fields, up to the one after the key's last */
+    size_t wanted_starts, field_count;
+};
+
+INLINE struct table table_of(const struct scanner *scanner)
 {
-    const struct dialect *dialect = scanner->dialect;
-    const char **starts = scanner->field_starts;
-    if (found == scanner->last_column + 1)
-        starts[found] = without_line_ending(starts[found - 1], newline) + 1;
-    for (size_t i = 0; i < dialect->key_column_count; i++) {
-        size_t column = dialect->key_columns[i];
-        const char *text = starts[column];
-        while (dialect->padded && column && *text == ' ')
-            text++;
-        scanner->key_fields[i].text = text;
-        scanner->key_fields[i].size = starts[column + 1] - 1 - text;
-    }
-    scanner->key_missing = false;
+    return (struct table){.delimiter = scanner->dialect->delimiter,
+                          .starts = scanner->field_starts,
+                          .wanted_starts = scanner->last_column + 2,
+                          .field_count = scanner->dialect->field_count};
 }
 
-__attribute__((always_inline)) static inline int
-scan_by_windows(struct scanner *scanner, const char *start, const char *limit, bool csv)
+struct bounds {
+    const char *text_end, *end; /* before and after the record's line ending */
+    size_t quoted_newlines;
+};
+
+/* Sets the table's starts. Returns false unless the record is well formed, with the right fields.
+ * TSV is given its `newline`, and CSV finds its own.
+ */
+INLINE bool scan_by_windows(const struct table *table, const char *start, const char *limit,
+                            const char *newline, struct bounds *bounds, bool csv, bool wide)
 {
-    const size_t wanted = scanner->last_column + 2, field_count = scanner->dialect->field_count;
-    const char **starts = scanner->field_starts, *newline;
+    const char **starts = table->starts;
     size_t found = 1, later_fields = 0;
     starts[0] = start;
     struct marks marks = {.starts_field = 1};
     for (const char *at = start;; at += WINDOW) {
         if (csv && at >= limit)
-            return scan_by_fields(scanner, start, limit);
-        struct window window = window_at(at);
-        marks.delimiters = window_find_lanes(window, scanner->delimiters);
-        marks.newlines = window_find(window, '\n');
-        if (csv && !apply_quotes(&marks, at, window))
-            return scan_by_fields(scanner, start, limit);
+            return false;
+        marks.delimiters = window_find_at(at, table->delimiter, wide);
+        marks.newlines = window_find_at(at, '\n', wide);
+        if (csv && !apply_quotes(&marks, at, wide))
+            return false;
         uint64_t left = marks.delimiters & in_record(&marks);
-        for (; left && found < wanted; left &= left - 1)
+        for (; left && found < table->wanted_starts; left &= left - 1)
             starts[found++] = at + first_bit(left) + 1;
-        if (field_count)
+        if (table->field_count)
             later_fields += count_bits(left);
         if (marks.newlines) {
-            newline = at + first_bit(marks.newlines);
+            if (csv)
+                newline = at + first_bit(marks.newlines);
             break;
         }
-        if (!csv && found == wanted && !field_count) {
-            newline = memchr(at + WINDOW, '\n', limit - at - WINDOW);
+        if (!csv && found == table->wanted_starts && !table->field_count)
             break;
-        }
     }
-    if (newline >= limit || found + 1 < wanted ||
-        (field_count && found + later_fields != field_count))
+    if (newline >= limit || found + 1 < table->wanted_starts ||
+        (table->field_count && found + later_fields != table->field_count))
+        return false;
+    const char *text_end = newline;
+    while (text_end > starts[found - 1] && text_end[-1] == '\r')
+        text_end--;
+    if (found < table->wanted_starts)
+        starts[found] = text_end + 1;
+    *bounds = (struct bounds){
+        .text_end = text_end, .end = newline + 1, .quoted_newlines = marks.quoted_newlines};
+    return true;
+}
+
+INLINE int scan_record(struct scanner *scanner, const char *start, const char *limit, bool csv)
+{
+    const struct dialect *dialect = scanner->dialect;
+    const struct table table = table_of(scanner);
+    struct bounds bounds;
+    if (!scan_by_windows(&table, start, limit, csv ? NULL : skip_line(start) - 1, &bounds, csv,
+                         false))
         return scan_by_fields(scanner, start, limit);
-    pick_key_fields(scanner, found, newline);
-    scanner->end = newline + 1;
-    scanner->quoted_newlines = marks.quoted_newlines;
+    for (size_t i = 0; i < dialect->key_column_count; i++) {
+        size_t column = dialect->key_columns[i];
+        const char *text = table.starts[column];
+        while (dialect->padded && column && *text == ' ')
+            text++;
+        scanner->key_fields[i].text = text;
+        scanner->key_fields[i].size = table.starts[column + 1] - 1 - text;
+    }
+    scanner->key_missing = false;
+    scanner->end = bounds.end;
+    scanner->quoted_newlines = bounds.quoted_newlines;
     return SCAN_DONE;
 }
 
 int scan_tsv(struct scanner *scanner, const char *start, const char *limit)
 {
-    return scan_by_windows(scanner, start, limit, false);
+    return scan_record(scanner, start, limit, false);
 }
 
 int scan_csv(struct scanner *scanner, const char *start, const char *limit)
 {
-    return scan_by_windows(scanner, start, limit, true);
+    return scan_record(scanner, start, limit, true);
+}
+
+INLINE void scan_stretch(const struct scanner *scanner, struct stretch *shared, bool csv, bool wide,
+                         enum key_form form, size_t count)
+{
+    const struct dialect *dialect = scanner->dialect;
+    const struct table table = table_of(scanner);
+    const size_t header_size = dialect->header.size;
+    const char *header = dialect->header.data;
+    struct stretch stretch = *shared;
+    struct newlines newlines = newlines_from(stretch.at, wide);
+    for (struct bounds bounds; stretch_has_room(&stretch);) {
+        /* TSV's next line is found apart from this one's fields, so their scans can overlap. */
+        const char *newline = csv ? NULL : newlines_next(&newlines, wide);
+        if (*stretch.at == *BYTE_ORDER_MARK ||
+            !scan_by_windows(&table, stretch.at, stretch.limit, newline, &bounds, csv, wide))
+            break;
+        size_t size = bounds.text_end + 1 - stretch.at, key_size = 0, index = 0;
+        /* The line may be blank, or repeat the header. */
+        if (size == 1 || (header_size && !memcmp(stretch.at, header, 2) && size == header_size))
+            break;
+#pragma GCC unroll 2
+        for (; index < count; index++) {
+            const char **start = &table.starts[dialect->key_columns[index]];
+            struct value value = {
+                .text = start[0], .size = start[1] - 1 - start[0], .type = VALUE_TEXT};
+            if (!stretch_add_field(&stretch, &key_size, value, csv ? QUOTING_CSV : QUOTING_NONE,
+                                   form, index, count))
+                break;
+        }
+        if (index < count)
+            break;
+        stretch.quoted_newlines += bounds.quoted_newlines;
+        stretch_add_record(&stretch, bounds.text_end, bounds.end);
+    }
+    *shared = stretch;
+}
+
+INLINE void choose_loop(const struct scanner *scanner, struct stretch *stretch, bool wide)
+{
+    const enum key_form form = scanner->dialect->options.key_form;
+    const size_t count = scanner->key_field_count;
+    if (scanner->dialect->quoted)
+        STRETCH_SPECIALISE(scan_stretch, form, count, scanner, stretch, true, wide);
+    else
+        STRETCH_SPECIALISE(scan_stretch, form, count, scanner, stretch, false, wide);
+}
+
+WIDE_FUNCTION static void scan_wide_stretch(const struct scanner *scanner, struct stretch *stretch)
+{
+    choose_loop(scanner, stretch, true);
+}
+
+void scan_delimited_stretch(const struct scanner *scanner, struct stretch *stretch)
+{
+    if (has_wide_lanes())
+        scan_wide_stretch(scanner, stretch);
+    else
+        choose_loop(scanner, stretch, false);
 }

@@ -11,11 +11,10 @@ __attribute__((cold, pure)) size_t json_escape_size(const char *backslash);
 /* Appends the value of the text between the quotes of a sound string. */
 int json_decode_string(const char *at, const char *end, struct buffer *into);
 
-#define INLINE __attribute__((always_inline)) static inline
-
 /* A line has no newline but its last byte, which no rule below accepts: so none needs a limit. */
 struct cursor {
     const char *at;
+    bool wide;    /* The caller is a WIDE_FUNCTION. */
     bool escaped; /* a string so far held an escape */
 };
 
@@ -24,13 +23,37 @@ static inline lanes stops_in(lanes bytes)
     return (lanes)((bytes == '"') | (bytes == '\\') | (bytes < ' '));
 }
 
+#ifdef __x86_64__
+WIDE_FUNCTION static inline uint64_t stops_in_wide_lanes(const char *at)
+{
+    typedef unsigned char bytes __attribute__((vector_size(32)));
+    bytes low, high;
+    memcpy(&low, at, sizeof low);
+    memcpy(&high, at + sizeof low, sizeof high);
+    /* Flipping one bit brings the quote next to the control characters. */
+    wide_lanes first = (wide_lanes)(((low ^ 2) <= ' ') | (low == '\\'));
+    wide_lanes second = (wide_lanes)(((high ^ 2) <= ' ') | (high == '\\'));
+    return (uint32_t)__builtin_ia32_pmovmskb256(first) |
+           (uint64_t)__builtin_ia32_pmovmskb256(second) << 32;
+}
+#endif
+
+INLINE uint64_t stops_in_window(const struct cursor *cursor)
+{
+#ifdef __x86_64__
+    if (cursor->wide)
+        return stops_in_wide_lanes(cursor->at);
+#endif
+    struct window window = window_at(cursor->at);
+    return window_to_bits((struct window){stops_in(window.a), stops_in(window.b),
+                                          stops_in(window.c), stops_in(window.d)});
+}
+
 /* Moves to the next quote, backslash or control character. */
 INLINE void skip_to_stop(struct cursor *cursor)
 {
     for (;; cursor->at += WINDOW) {
-        struct window window = window_at(cursor->at);
-        uint64_t stops = window_to_bits((struct window){stops_in(window.a), stops_in(window.b),
-                                                        stops_in(window.c), stops_in(window.d)});
+        uint64_t stops = stops_in_window(cursor);
         if (stops) {
             cursor->at += first_bit(stops);
             return;

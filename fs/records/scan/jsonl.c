@@ -5,8 +5,9 @@
 #include "fs/base/error.h"
 #include "fs/records/scan/json_paths.h"
 #include "fs/records/scan/json_tokens.h"
+#include "fs/records/scan/stretch.h"
 
-enum { SHAPE_GAPS_MAX = 256, SHAPE_MISSES = 4, SHAPE_REST = 64 };
+enum { SHAPE_GAPS_MAX = 256, SHAPE_MISSES = 4, SHAPE_REST = 64, SHORT_RECORD_SIZE = 256 };
 
 /* A sound record with its strings, numbers and words cut out. A line that has the same text in the
  * gaps between such values is sound too, and has its key's values in the same places. */
@@ -154,7 +155,6 @@ static int scan_values(struct scanner *scanner, const char *start, struct json_s
     if (shape)
         learn_gap(shape, gap, cursor.at);
     scanner->end = cursor.at;
-    scanner->escaped = cursor.escaped;
     return SCAN_DONE;
 }
 
@@ -188,7 +188,7 @@ __attribute__((noinline)) static int scan_by_tokens(struct scanner *scanner, con
 }
 
 /* Not memcmp: a call in the loop below would push its state out of the registers. */
-static inline bool starts_with_gap(const char *at, const char *gap, size_t size)
+INLINE bool starts_with_gap(const char *at, const char *gap, size_t size)
 {
     for (size_t done = 0;; done += sizeof(lanes)) {
         size_t same =
@@ -200,34 +200,95 @@ static inline bool starts_with_gap(const char *at, const char *gap, size_t size)
     }
 }
 
-/* Returns false if the record has another shape. */
-static inline bool scan_by_shape(struct scanner *scanner, const struct json_shape *shape,
-                                 const char *start)
+/* Moves the cursor past the record, and notes where each gap starts. Returns false if the record
+ * has another shape. */
+INLINE bool scan_gaps(const struct json_shape *shape, struct cursor *cursor,
+                      const char *gap_starts[SHAPE_GAPS_MAX])
+{
+    const size_t gap_count = shape->gap_count;
+    for (size_t gap = 0; starts_with_gap(cursor->at, shape->gaps[gap], shape->gap_sizes[gap]);
+         gap++) {
+        gap_starts[gap] = cursor->at;
+        cursor->at += shape->gap_sizes[gap];
+        if (gap + 1 == gap_count)
+            return true;
+        if (!(*cursor->at == '"' ? skip_string(cursor) : skip_number_or_word(cursor)))
+            break;
+    }
+    return false;
+}
+
+INLINE struct value key_value(const struct json_shape *shape, const char *const *gap_starts,
+                              size_t index)
+{
+    size_t gap = shape->gaps_before_key[index];
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): each gap was passed */
+    const char *text = gap_starts[gap] + shape->gap_sizes[gap];
+    return (struct value){.text = text, .size = gap_starts[gap + 1] - text, .type = VALUE_TEXT};
+}
+
+static bool scan_by_shape(struct scanner *scanner, const struct json_shape *shape,
+                          const char *start)
 {
     const char *gap_starts[SHAPE_GAPS_MAX];
     struct cursor cursor = {.at = start};
-    for (size_t gap = 0;; gap++) {
-        if (!starts_with_gap(cursor.at, shape->gaps[gap], shape->gap_sizes[gap]))
-            return false;
-        gap_starts[gap] = cursor.at;
-        cursor.at += shape->gap_sizes[gap];
-        if (gap + 1 == shape->gap_count)
-            break;
-        if (!(*cursor.at == '"' ? skip_string(&cursor) : skip_number_or_word(&cursor)))
-            return false;
-    }
+    if (!scan_gaps(shape, &cursor, gap_starts))
+        return false;
     for (size_t i = 0; i < shape->key_field_count; i++) {
-        size_t gap = shape->gaps_before_key[i];
-        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): each gap was passed */
-        const char *value = gap_starts[gap] + shape->gap_sizes[gap];
-        scanner->key_fields[i] = (struct key_field){
-            .text = value, .size = gap_starts[gap + 1] - value, .name = shape->key_names[i]};
+        struct value value = key_value(shape, gap_starts, i);
+        scanner->key_fields[i] =
+            (struct key_field){.text = value.text, .size = value.size, .name = shape->key_names[i]};
     }
     scanner->key_field_count = shape->key_field_count;
     scanner->key_missing = false;
-    scanner->escaped = cursor.escaped;
     scanner->end = cursor.at;
     return true;
+}
+
+INLINE void scan_stretch(const struct json_shape *shape, struct stretch *shared, bool wide,
+                         enum key_form form, size_t count)
+{
+    const char *gap_starts[SHAPE_GAPS_MAX];
+    struct stretch stretch = *shared;
+    while (stretch_has_room(&stretch)) {
+        struct cursor cursor = {.at = stretch.at, .wide = wide};
+        if (!scan_gaps(shape, &cursor, gap_starts))
+            break;
+        enum quoting quoting = cursor.escaped ? QUOTING_JSON_ESCAPED : QUOTING_JSON;
+        size_t key_size = 0, index = 0;
+        while (index < count &&
+               stretch_add_field(&stretch, &key_size, key_value(shape, gap_starts, index), quoting,
+                                 form, index, count))
+            index++;
+        if (index < count)
+            break;
+        /* A short record's end is found again, so the next scan need not wait for the cursor. */
+        const char *end =
+            cursor.at - stretch.at > SHORT_RECORD_SIZE ? cursor.at : skip_line(stretch.at);
+        stretch_add_record(&stretch, without_line_ending(stretch.at, end), end);
+    }
+    *shared = stretch;
+}
+
+WIDE_FUNCTION static void scan_wide_stretch(const struct json_shape *shape, struct stretch *stretch,
+                                            enum key_form form)
+{
+    STRETCH_SPECIALISE(scan_stretch, form, shape->key_field_count, shape, stretch, true);
+}
+
+void scan_jsonl_stretch(const struct scanner *scanner, struct stretch *stretch)
+{
+    struct json_shape *shape = &scanner->json->shape;
+    const enum key_form form = scanner->dialect->options.key_form;
+    const char *start = stretch->at;
+    if (!shape->misses_left)
+        return;
+    if (has_wide_lanes())
+        scan_wide_stretch(shape, stretch, form);
+    else
+        scan_stretch(shape, stretch, false, form, shape->key_field_count);
+    if (stretch->at != start)
+        shape->misses_left = SHAPE_MISSES;
 }
 
 int scan_jsonl(struct scanner *scanner, const char *start, const char *limit)

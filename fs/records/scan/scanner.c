@@ -16,12 +16,16 @@ static int scan_line(struct scanner *scanner, const char *start, const char *lim
 int scanner_open(struct scanner *scanner, const struct dialect *dialect)
 {
     *scanner = (struct scanner){.dialect = dialect,
-                                .delimiters = (lanes){0} + (unsigned char)dialect->delimiter,
+
                                 .last_column = dialect_last_key_column(dialect),
                                 .key_field_count = dialect->key_column_count};
+    const bool has_stretches =
+        dialect->options.key_count && dialect->options.key_form != KEY_NUMERIC;
     switch (dialect->format) {
     case FORMAT_JSONL:
         scanner->scan = scan_jsonl;
+        if (has_stretches)
+            scanner->scan_stretch = scan_jsonl_stretch;
         return json_scanner_open(scanner);
     case FORMAT_LINES:
         scanner->scan = scan_line;
@@ -32,6 +36,8 @@ int scanner_open(struct scanner *scanner, const struct dialect *dialect)
         return 0;
     default:
         scanner->scan = dialect->quoted ? scan_csv : scan_tsv;
+        if (has_stretches && !dialect->padded)
+            scanner->scan_stretch = scan_delimited_stretch;
         scanner->field_starts = malloc((scanner->last_column + 2) * sizeof *scanner->field_starts);
         return scanner->field_starts ? 0 : out_of_memory();
     }

@@ -23,20 +23,21 @@ enum scan_result {
 struct scanner;
 /* Returns SCAN_DONE, SCAN_UNFINISHED or a negative errno. */
 typedef int scan_function(struct scanner *scanner, const char *start, const char *limit);
+struct stretch;
+typedef void stretch_function(const struct scanner *scanner, struct stretch *stretch);
 
 struct scanner {
     const struct dialect *dialect;
     scan_function *scan;
-    lanes delimiters;          /* the delimiter in every lane */
-    size_t last_column;        /* of the key's */
-    const char **field_starts; /* room for those up to the one after last_column */
+    stretch_function *scan_stretch; /* NULL if the dialect has no such short cut */
+    size_t last_column;             /* of the key's */
+    const char **field_starts;      /* room for those up to the one after last_column */
     struct json_scanner *json;
 
     /* What the last scan found. */
     const char *end; /* past the record's newline */
     size_t quoted_newlines;
     bool key_missing;       /* some field's text is NULL */
-    bool escaped;           /* some JSON string in the record holds an escape */
     size_t key_field_count; /* 0 if the whole record is the key */
     struct key_field key_fields[KEY_FIELDS_MAX];
 };
@@ -46,6 +47,7 @@ int scanner_open(struct scanner *scanner, const struct dialect *dialect);
 void scanner_close(struct scanner *scanner);
 
 scan_function scan_tsv, scan_csv, scan_by_fields, scan_jsonl;
+stretch_function scan_delimited_stretch, scan_jsonl_stretch;
 int json_scanner_open(struct scanner *scanner);
 void json_scanner_close(struct scanner *scanner);
 
