@@ -6,8 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
 #include "fs/cli/commands.h"
+#include "fs/cli/recorded_key.h"
 #include "fs/cli/report.h"
-#include "fs/client/recorded_key.h"
 
 static int read_settings(struct map_run *run)
 {

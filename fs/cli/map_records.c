@@ -13,9 +13,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 #include "fs/cli/progress.h"
+#include "fs/cli/recorded_key.h"
 #include "fs/cli/report.h"
 #include "fs/client/input.h"
-#include "fs/client/recorded_key.h"
 #include "fs/records/partitioner.h"
 #include "fs/records/reader.h"
 

@@ -5,12 +5,30 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 
-enum { WIDE_BUFFER_SIZE = 64 << 10 };
+enum { WIDE_BUFFER_SIZE = 64 << 10, WORTH_A_THREAD_SIZE = 1 << 20 };
+
+static ssize_t read_unpacker(struct source *source, void *bytes, size_t size)
+{
+    return unpacker_read(source->context, bytes, size);
+}
 
 static ssize_t read_unpacked(struct decoder *decoder, char *bytes, size_t size)
 {
-    return decoder->unpacker ? unpacker_read(decoder->unpacker, bytes, size)
-                             : decoder->source.read(&decoder->source, bytes, size);
+    if (!decoder->unpacker)
+        return decoder->source.read(&decoder->source, bytes, size);
+    if (!decoder->ahead && decoder->may_unpack_ahead &&
+        decoder->unpacked_size >= WORTH_A_THREAD_SIZE) {
+        const struct source unpacked = {
+            .name = decoder->source.name, .read = read_unpacker, .context = decoder->unpacker};
+        int result = read_ahead_start(&decoder->ahead, &unpacked);
+        if (result < 0)
+            return result;
+    }
+    if (decoder->ahead)
+        return read_ahead_read(decoder->ahead, bytes, size);
+    ssize_t got = unpacker_read(decoder->unpacker, bytes, size);
+    decoder->unpacked_size += MAX(got, 0);
+    return got;
 }
 
 static const char *marked_encoding(const char *bytes, size_t size)
@@ -37,8 +55,11 @@ int decoder_open(struct decoder *decoder, const struct source *source,
     if (options->streaming)
         return 0;
     int result = unpacker_open(&decoder->unpacker, source, options->unpack_memory_max);
-    if (result < 0 || options->format == FORMAT_LINES)
+    if (result < 0)
         return result;
+    decoder->may_unpack_ahead = options->unpacks_ahead && unpacker_is_compressed(decoder->unpacker);
+    if (options->format == FORMAT_LINES)
+        return 0;
     for (ssize_t got = 1; got && decoder->pending_size < sizeof decoder->mark;) {
         got = read_unpacked(decoder, decoder->mark + decoder->pending_size,
                             sizeof decoder->mark - decoder->pending_size);
@@ -106,5 +127,6 @@ void decoder_close(struct decoder *decoder)
     if (decoder->encoding)
         iconv_close(decoder->converter);
     free(decoder->wide);
+    read_ahead_stop(decoder->ahead);
     unpacker_close(decoder->unpacker);
 }

@@ -3,13 +3,17 @@
 
 #include <iconv.h>
 
+#include "fs/base/read_ahead.h"
 #include "fs/base/unpack.h"
 #include "fs/records/options.h"
 
 struct decoder {
     struct source source;
     struct unpacker *unpacker; /* NULL if the source is read as it is */
-    const char *encoding;      /* NULL unless the text is converted */
+    bool may_unpack_ahead;
+    uint64_t unpacked_size;
+    struct read_ahead *ahead; /* Once it is set, only its thread uses the unpacker. */
+    const char *encoding;     /* NULL unless the text is converted */
     iconv_t converter;
     /* Bytes that have been read and not yet given. They lie in `mark` or in `wide`. */
     char *pending;

@@ -57,6 +57,8 @@ struct record_options {
     enum header_choice header;
     enum missing_choice missing;
     bool lenient; /* take the input as it is, however unlikely its shape */
+    /* A large compressed input is unpacked in a thread of its own, which then reads the source. */
+    bool unpacks_ahead;
     uint64_t skipped_lines;
     size_t record_size_max;   /* with its newline; 0 for RECORD_SIZE_DEFAULT */
     size_t unpack_memory_max; /* 0 for UNPACK_MEMORY_DEFAULT */

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from driver.bench import Bench
-from driver.process import PROGRAM, ROOT, BenchError, run, timed
+from driver.process import ROOT, BenchError, run, timed
 from driver.suite import SHUFFLEFS, Case, Sample, Side, Table, Target
 
 PYTHON_WITH_DUCKDB = ROOT / "build/tools/bin/python"
@@ -99,7 +99,7 @@ def with_shufflefs(job: Job, bench: Bench) -> Sample:
     shuffle.mkdir(parents=True)
     (shuffle / ".config").write_text(f"maps=1\npartitions={job.partitions}\n")
     key = ["key"] if job.format == "jsonl" else ["1", "--no-header"]
-    seconds, _ = timed(PROGRAM, "map", shuffle, 0, "--key", *key, job.input(bench))
+    seconds, _ = timed(bench.program, "map", shuffle, 0, "--key", *key, job.input(bench))
     return finish(job, bench, seconds, list((shuffle / "0").iterdir()), shuffle)
 
 

@@ -66,6 +66,12 @@ static int detect_json(struct dialect *dialect, struct top *top)
     dialect->format = FORMAT_JSONL;
     dialect->delimiter = '\0';
     dialect->quoted = false;
+    /* Comments above the first record cannot be JSON, so passing over them loses nothing. */
+    skip_blank_lines(top, true);
+    while (top->at < top->limit && (*top->at == '#' || !strncmp(top->at, "//", 2))) {
+        top->at = skip_line(top->at);
+        skip_blank_lines(top, true);
+    }
     top->at = top->first_row = skip_byte_order_marks(top->at);
     top->is_json_document = is_json_document(&dialect->options, top);
     dialect->known = !top->ended || top->at + strspn(top->at, JSON_SPACES) < top->end;

@@ -73,6 +73,8 @@ static bool is_title(const struct search *search, const struct match *header, co
         return true;
     if (row->count < header->width || (header->width > 1 && row->filled == (*row->names.data != 0)))
         return true;
+    if (row->filled > 1 && header_is_title(row))
+        return true;
     if (!is_set_off)
         return false;
     bool is_prose = header->width == 1 ? memchr(line, ' ', end - line) != NULL

@@ -1,4 +1,4 @@
-#include "fs/client/recorded_key.h"
+#include "fs/cli/recorded_key.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
