@@ -53,7 +53,7 @@ FAULTS = [
     ({"fs/namespace/a.c": including("meta/meta.h")}, "lies behind the engine"),
     ({"fs/namespace/reports/a.c": including("fs/datafile/cache.h")}, "lies behind the engine"),
     ({"fs/fuse/a.c": including("fs/volume/volume.h")}, "lies behind the engine"),
-    ({"fs/engine/engine.h": including("fs/engine/model/map.h")}, "includes only fs/base"),
+    ({"fs/engine/engine.h": including("fs/engine/limits.h")}, "includes only fs/base"),
     ({"fs/engine/engine.h": including("meta/meta.h")}, "includes only fs/base"),
     ({"fs/engine/engine.h": "pthread_mutex_t *lock;"}, "pthread_mutex_t shows"),
     ({"fs/engine/engine.h": "RB_ENTRY(map) link;"}, "RB_ENTRY shows"),
@@ -66,8 +66,8 @@ FAULTS = [
     (ring("fs/engine/read", 5), "joins 5 modules"),
     (
         {
-            "fs/engine/read/m0.h": including("fs/engine/model/map.h"),
-            "fs/engine/model/map.h": including("fs/engine/read/m0.h"),
+            "fs/engine/read/m0.h": including("fs/engine/read/views/plan.h"),
+            "fs/engine/read/views/plan.h": including("fs/engine/read/m0.h"),
         },
         "joins 5 modules",
     ),
