@@ -120,6 +120,7 @@ int command_run(int argc, char **argv)
     if (!run_options_parse(argc, argv, &options, &status))
         return status;
     options.tell = tell;
+    options.on_lingering = report_lingering;
     options.show_progress = show_progress;
     struct supervisor *supervisor;
     bool has_commands = options.mapper || options.reducer;

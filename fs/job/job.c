@@ -3,6 +3,7 @@
 #include "fs/job/job.h"
 
 #include <inttypes.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "fs/client/mount_table.h"
@@ -91,7 +92,7 @@ static int run_on_mount(struct session *session)
         options->tell("shuffling with --seed %" PRIu64, job->seed);
     if (!result)
         result = run_in_application(session);
-    if (session->is_resumed && (result == -ECANCELED || result == -EIO)) {
+    if (session->is_resumed && result == -EUCLEAN) {
         options->tell("%s", error_text());
         result = restart_without_maps(session);
         if (!result)
@@ -105,6 +106,9 @@ static int add_remedy(const struct session *session, int result)
     const struct job *job = &session->job;
     if (mount_error_means_dead(-result))
         return refuse(ENOTCONN, "the job's daemon has died; run the same command again");
+    if (result == -EUCLEAN)
+        return refuse(EIO, "%s; check the store's disk, and run the same command again",
+                      error_text());
     if (result == -ENOSPC || result == -EDQUOT)
         return refuse(-result, "%s; make room%s, and run the same command again", error_text(),
                       job->options->mount ? "" : " or give --work DIR on another disk");
@@ -124,7 +128,12 @@ static int run_in_workspace(struct session *session)
         session->mount = job->workspace.mountpoint;
     job->seed = session->manifest.seed;
     job->application = path_of("%s/%s", session->mount.text, session->manifest.name);
-    struct path mount_options = path_of("log_level=error,durability=process");
+    struct path mount_options =
+        path_of("log_level=error,durability=process,cache=%zu%s", job->budget.daemon_cache,
+                job->budget.is_frugal ? ",max_read=262144" : "");
+    /* The daemon inherits this. The CMDs do not, since their launcher has been forked already. */
+    if (job->budget.is_frugal)
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     struct warden warden;
     result = warden_start(
         &warden,

@@ -1,6 +1,8 @@
 /* What a user asks of `shufflefs run`. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "fs/records/options.h"
 
 enum job_action { ACTION_GROUP, ACTION_UNIQUE, ACTION_COUNT, ACTION_REDUCE, ACTION_SHUFFLE };
@@ -39,6 +41,7 @@ struct job_options {
     /* Any thread may call `tell`, with a sentence for the user. The thread that runs the job calls
      * `show_progress` often, and with NULL when a stage ends. */
     __attribute__((format(printf, 1, 2))) void (*tell)(const char *format, ...);
+    void (*on_lingering)(const char *name, pid_t process); /* See struct child_options. */
     void (*show_progress)(const struct job_progress *progress);
 };
 

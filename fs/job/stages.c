@@ -95,7 +95,7 @@ static int make_plan(struct job *job)
  * maps only when no guess at the start of a piece can turn out wrong any more. */
 static int declare_maps(const struct job *job, const struct target *shuffle)
 {
-    return target_configure(shuffle, ".", "maps=%zu\n", plan_piece_count(&job->plan));
+    return target_configure(shuffle, ".", "maps=%zu\n", job->plan.pieces.count);
 }
 
 static int prepare_shuffle(const struct job *job, struct target *shuffle, const char *name,
@@ -145,8 +145,8 @@ static int check_starts(const struct job *job)
     const struct target *shuffle = job_map_shuffle(job);
     uint64_t start = 0;
     int result = 0;
-    for (size_t map = 0; map < plan_piece_count(&job->plan) && !result; map++) {
-        const struct piece *piece = plan_piece(&job->plan, map);
+    for (size_t map = 0; map < job->plan.pieces.count && !result; map++) {
+        const struct piece *piece = &job->plan.pieces.items[map];
         struct map_notes notes = {0};
         if (piece->end)
             result = notes_read(job, map, &notes, NULL);
@@ -167,8 +167,8 @@ static int gather_notes(struct job *job)
 {
     struct sample sample = {.count_max = 2 * plan_sample_size(&job->plan)};
     int result = 0;
-    for (size_t map = 0; map < plan_piece_count(&job->plan) && !result; map++) {
-        const struct input *input = &job->inputs.items[plan_piece(&job->plan, map)->first_input];
+    for (size_t map = 0; map < job->plan.pieces.count && !result; map++) {
+        const struct input *input = &job->inputs.items[job->plan.pieces.items[map].first_input];
         struct map_notes notes;
         result = notes_read(job, map, &notes, &sample);
         if (!result)
@@ -196,7 +196,7 @@ static int run_map_stage(struct job *job)
     if (!result && !may_guess)
         result = declare_maps(job, shuffle);
     if (!result)
-        result = run_map_tasks(job, 0, plan_piece_count(&job->plan), NULL);
+        result = run_map_tasks(job, 0, job->plan.pieces.count, NULL);
     if (!result && may_guess)
         result = check_starts(job);
     if (!result && may_guess)
@@ -230,7 +230,7 @@ static int run_spread_stage(struct job *job)
     if (result < 0)
         return result;
     return run_entry_stage(job, (struct stage){.name = "spread",
-                                               .end_task = plan_piece_count(&job->plan),
+                                               .end_task = job->plan.pieces.count,
                                                .run_task = run_spread_task});
 }
 

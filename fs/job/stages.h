@@ -3,6 +3,6 @@
 
 #include "fs/job/tasks/state.h"
 
-/* Does whatever is still to do. The job's application must exist. It gives -ECANCELED if the store
- * has lost a map that cannot be made again as it was. */
+/* Does whatever is still to do. The job's application must exist. It gives -EUCLEAN if the store is
+ * damaged, or has lost a map that cannot be made again as it was. */
 int run_stages(struct job *job);

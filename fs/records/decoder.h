@@ -3,9 +3,9 @@
 
 #include <iconv.h>
 
-#include "fs/base/read_ahead.h"
 #include "fs/base/unpack.h"
 #include "fs/records/options.h"
+#include "fs/records/read_ahead.h"
 
 struct decoder {
     struct source source;

@@ -88,9 +88,12 @@ def test_a_failure_names_the_task_and_its_input(desk, script):
     assert not (desk / "out").exists()
 
 
-def test_a_failure_stops_the_other_commands(desk):
+@pytest.mark.parametrize("streams", ["", "exec <&- >&-"])
+def test_a_failure_stops_the_other_commands(desk, streams):
     files = [desk.write(name, "x\n") for name in "abcd"]
-    mapper = "touch $SHUFFLEFS_INPUT.ran; [[ $SHUFFLEFS_INPUT != b ]] && sleep 200"
+    mapper = f"""touch $SHUFFLEFS_INPUT.ran
+                 {streams}
+                 if [[ $SHUFFLEFS_INPUT == b ]]; then sleep 0.1; false; else sleep 200; fi"""
     assert "map task 1" in desk.fail("-j", 2, "--map", mapper, *files, timeout=60)
     assert not (desk / "c.ran").exists()
 

@@ -13,9 +13,10 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import SHUFFLEFS, eventually
+from harness import SHUFFLEFS, as_root, eventually
 from job_support import MIB, SEED, SOAK, assert_same, keyed_lines, sorted_by_first_field
 from joblab.memory import family
+from store.disks import loop_disk
 
 # Each notes its task in `log`, and hangs or fails at the task that a file names.
 STEP = """echo {0} >>log; cat
@@ -174,6 +175,27 @@ def test_maps_that_a_power_loss_or_the_disk_has_spoilt_are_made_again(desk, dama
     desk.shell(f"for file in out.work/store/data/*; do {damage} $file; done")
     desk.run("--memory", "32M", *command)
     assert_same(desk.joined(), sorted_by_first_field(content))
+
+
+@pytest.mark.usefixtures("files")
+@pytest.mark.parametrize(("task", "left"), [("b", "bc012"), ("1", "12"), ("none", None)])
+def test_a_power_loss_costs_no_finished_task(desk, task, left):
+    """A copy of a mounted disk's image holds what the disk has been given, and no more."""
+    command = [word if word != "out" else "disk/out" for word in ["-j", 1, *COMMAND]]
+    desk.write(f"hang-{task}", "")
+    with loop_disk(desk / "disk", "ext4", 32 * MIB), desk.started(*command) as job:
+        eventually(lambda: (desk / "hanging").exists() or job.poll() == 0, "the task")
+        shutil.copy(desk / "disk.img", desk / "after.img")
+    desk.await_tidy()
+    take_log(desk)
+    as_root("mount", "-o", "loop", desk / "after.img", desk / "disk")
+    try:
+        desk.attempt(*command)
+        assert (take_log(desk) if (desk / "log").exists() else None) == left
+        assert_same(desk.joined("disk/out"), sorted_by_first_field(b"".join(CONTENTS.values())))
+        assert sorted(os.listdir(desk / "disk")) == ["lost+found", "out"]
+    finally:
+        as_root("umount", "--lazy", desk / "disk")
 
 
 @pytest.mark.parametrize("step", range(1, 9))

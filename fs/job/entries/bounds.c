@@ -16,8 +16,8 @@ static bool is_same(const struct bound *left, const struct bound *right)
 /* Points each bound at the key of the sample at which its share of the weight ends. */
 static void pick_quantiles(struct bounds *bounds, const struct sample *sample)
 {
-    const struct sampled_key *keys = BUFFER_ITEMS(&sample->keys, struct sampled_key);
-    size_t count = BUFFER_COUNT(&sample->keys, struct sampled_key), picked = 0;
+    const struct sampled_key *keys = sample->keys.items;
+    size_t count = sample->keys.count, picked = 0;
     unsigned __int128 total = 0, below = 0;
     for (size_t i = 0; i < count; i++)
         total += keys[i].weight;
@@ -74,10 +74,10 @@ static int make_words(struct bounds *bounds)
 int bounds_choose(struct bounds *bounds, struct sample *sample, size_t ranges)
 {
     *bounds = (struct bounds){0};
-    if (!sample->keys.size || ranges < 2)
+    if (!sample->keys.count || ranges < 2)
         return 0;
-    qsort_r(sample->keys.data, BUFFER_COUNT(&sample->keys, struct sampled_key),
-            sizeof(struct sampled_key), compare_sampled, sample->bytes.data);
+    qsort_r(sample->keys.items, sample->keys.count, sizeof(struct sampled_key), compare_sampled,
+            sample->bytes.data);
     bounds->bounds = calloc(ranges - 1, sizeof *bounds->bounds);
     if (!bounds->bounds)
         return out_of_memory();

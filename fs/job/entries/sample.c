@@ -4,8 +4,8 @@ enum { SAMPLE_BYTES_MAX = 1 << 20 };
 
 static void thin_out(struct sample *sample)
 {
-    struct sampled_key *keys = BUFFER_ITEMS(&sample->keys, struct sampled_key);
-    size_t count = BUFFER_COUNT(&sample->keys, struct sampled_key), kept = 0, size = 0;
+    struct sampled_key *keys = sample->keys.items;
+    size_t count = sample->keys.count, kept = 0, size = 0;
     uint64_t total = 0, weight = 0;
     for (size_t i = 0; i < count; i++)
         total += keys[i].weight;
@@ -20,7 +20,7 @@ static void thin_out(struct sample *sample)
         weight = 0;
     }
     sample->pending = weight;
-    buffer_truncate(&sample->keys, kept * sizeof *keys);
+    sample->keys.count = kept;
     buffer_truncate(&sample->bytes, size);
 }
 
@@ -30,17 +30,15 @@ int sample_take(struct sample *sample, const char *key, size_t size)
                                 .offset = sample->bytes.size,
                                 .size = MIN(size, (size_t)SAMPLE_KEY_MAX)};
     sample->pending = 0;
-    if (buffer_append(&sample->bytes, key, taken.size) < 0 ||
-        buffer_append(&sample->keys, &taken, sizeof taken) < 0)
+    if (buffer_append(&sample->bytes, key, taken.size) < 0 || vector_push(&sample->keys, taken) < 0)
         return -ENOMEM;
-    if (BUFFER_COUNT(&sample->keys, struct sampled_key) > sample->count_max ||
-        sample->bytes.size > SAMPLE_BYTES_MAX)
+    if (sample->keys.count > sample->count_max || sample->bytes.size > SAMPLE_BYTES_MAX)
         thin_out(sample);
     return 0;
 }
 
 void sample_free(struct sample *sample)
 {
-    buffer_free(&sample->keys);
+    vector_free(&sample->keys);
     buffer_free(&sample->bytes);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "fs/base/buffer.h"
+#include "fs/base/vector.h"
 #include "fs/job/entries/entry.h"
 
 /* Longer keys are cut, which still leaves them fit to be bounds. */
@@ -17,7 +18,7 @@ struct sampled_key {
 struct sample {
     size_t count_max;
     uint64_t stride, pending; /* A key is taken once the weight offered reaches the stride. */
-    struct buffer keys;       /* of struct sampled_key */
+    VECTOR_OF(struct sampled_key) keys;
     struct buffer bytes;
 };
 

@@ -103,7 +103,7 @@ static int spill_all(struct sorted *sorted, struct load *load)
         struct sorted_run run;
         int result = spill_run(sorted, &run);
         if (!result)
-            result = buffer_append(&sorted->runs, &run, sizeof run);
+            result = vector_push(&sorted->runs, run);
         if (result < 0 || (load->input.offset == load->input.end && load->indexed == load->size))
             return result;
         if (load->input.offset == load->input.end)
@@ -133,8 +133,8 @@ static int start_merge(struct sorted *sorted, int file, const struct sorted_run 
 /* Merges neighbouring runs, which keeps the sort stable, until one merge can take them all. */
 static int merge_runs(struct sorted *sorted)
 {
-    struct sorted_run *runs = BUFFER_ITEMS(&sorted->runs, struct sorted_run);
-    size_t count = BUFFER_COUNT(&sorted->runs, struct sorted_run);
+    struct sorted_run *runs = sorted->runs.items;
+    size_t count = sorted->runs.count;
     size_t fan_in = MIN(merge_size(sorted) / (sorted->options.largest_entry + STREAM_READ_MIN),
                         (size_t)MERGER_RUNS_MAX);
     for (size_t first = 0; count > fan_in; first++) {
@@ -159,7 +159,7 @@ int sorted_open(struct sorted *sorted, const struct sorted_options *options, int
     sorted->next = sorted->end = NULL;
     sorted->is_merging = false;
     sorted->spill_size = 0;
-    sorted->runs = (struct buffer){0};
+    sorted->runs.untyped = (struct untyped_vector){0};
     if (is_one_key)
         return start_merge(sorted, file, &(struct sorted_run){.end = size}, 1);
     struct load load = {.input = {.file = file, .end = size}};
@@ -188,5 +188,5 @@ int sorted_next_merged(struct sorted *sorted, struct sorted_entry *next)
 
 void sorted_close(struct sorted *sorted)
 {
-    buffer_free(&sorted->runs);
+    vector_free(&sorted->runs);
 }

@@ -2,7 +2,7 @@
  * not fit is sorted in runs, which go to a spill file and are merged from there. */
 #pragma once
 
-#include "fs/base/buffer.h"
+#include "fs/base/vector.h"
 #include "fs/job/entries/merger.h"
 #include "fs/job/entries/sorter.h"
 
@@ -33,7 +33,7 @@ struct sorted {
     size_t last_key_size; /* It is SIZE_MAX before the first. */
     int spill;
     uint64_t spill_size;
-    struct buffer runs; /* of struct sorted_run */
+    VECTOR_OF(struct sorted_run) runs;
 };
 
 size_t sorted_memory_needed(size_t largest_entry);

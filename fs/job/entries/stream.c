@@ -8,7 +8,7 @@ enum { READ_MAX = 1 << 20 };
 
 static int cut_short(void)
 {
-    return refuse(EBADMSG, "the shuffled records end in the middle of one; remove the job's store");
+    return refuse(EUCLEAN, "the shuffled records end in the middle of one");
 }
 
 struct entry_stream entry_stream_of(int file, uint64_t start, uint64_t end, char *buffer,
@@ -28,7 +28,7 @@ ssize_t entry_stream_read(struct entry_stream *stream, char *into, size_t size)
     size = MIN(MIN(size, (size_t)READ_MAX), stream->end - stream->offset);
     ssize_t got = read_all_at(stream->file, into, size, stream->offset);
     if (got < 0)
-        return system_error("read the shuffled records");
+        return as_store_failure(system_error("read the shuffled records"));
     stream->offset += got;
     return got ? got : cut_short();
 }

@@ -1,12 +1,20 @@
 /* Reads the entries in a range of a file, through a buffer that the caller lends. */
 #pragma once
 
+#include <errno.h>
 #include <sys/types.h>
 
 #include "fs/job/entries/entry.h"
 
 /* A stream's buffer must hold the largest entry and this much more. */
 enum { STREAM_READ_MIN = 64 << 10 };
+
+/* Turns the mount's -EIO into -EUCLEAN, so that a damaged store is not confused with a failing
+ * input or output. */
+static inline int as_store_failure(int result)
+{
+    return result == -EIO ? -EUCLEAN : result;
+}
 
 struct entry_stream {
     int file;

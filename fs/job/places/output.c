@@ -152,15 +152,16 @@ int part_file_write(void *context, const char *bytes, size_t size)
     return 0;
 }
 
-int part_file_end(struct part_file *file, int result)
+int part_file_end(struct part_file *file, int result, bool took_work)
 {
     int draft = file->workspace->draft_folder;
-    if (!result && (fsync(file->file) < 0 ||
+    bool is_synced = file->size || took_work;
+    if (!result && ((is_synced && fsync(file->file) < 0) ||
                     renameat(draft, file->name, draft, finished_name(file->part).text) < 0))
         result = cannot_write(file->workspace);
     cleanup_close(&file->file);
     if (!result)
-        return sync_folder(in_draft(file->workspace, "tasks").text);
+        return is_synced ? sync_folder(in_draft(file->workspace, "tasks").text) : 0;
     unlinkat(draft, file->name, 0);
     return result;
 }
@@ -223,7 +224,8 @@ int output_publish(const struct workspace *workspace, const struct job_options *
 {
     int draft = workspace->draft_folder;
     struct path output = in_draft(workspace, "output");
-    if (mark_success(draft) < 0 || sync_folder(output.text) < 0 || number_parts(draft, layout) < 0)
+    if (sync_folder(in_draft(workspace, "tasks").text) < 0 || mark_success(draft) < 0 ||
+        sync_folder(output.text) < 0 || number_parts(draft, layout) < 0)
         return cannot_write(workspace);
     int result = sync_folder(output.text);
     if (!result)

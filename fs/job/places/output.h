@@ -29,8 +29,9 @@ struct part_file {
 int part_file_create(struct part_file *file, const struct workspace *workspace, uint32_t part);
 /* This is an outlet's drain, whose context is the file. */
 int part_file_write(void *file, const char *bytes, size_t size);
-/* Finishes the task if `result` is 0, and else removes the file. Returns the outcome. */
-int part_file_end(struct part_file *file, int result);
+/* Finishes the task if `result` is 0, and else removes the file. Returns the outcome. An empty part
+ * is not worth a sync, unless it took work. */
+int part_file_end(struct part_file *file, int result, bool took_work);
 
 struct output_layout {
     uint32_t parts;

@@ -9,14 +9,22 @@
 
 #define MIB (UINT64_C(1) << 20)
 
+/* These were measured as resident sizes, in which each process counts the libraries again. */
 enum {
-    PROCESSES_SIZE = 18 << 20, /* The code and the stacks of the job, its helpers and its daemon. */
+    PROCESSES_SIZE = 21 << 20, /* The code and the heaps of the job, its warden and its daemon. */
     INPUT_SIZE = 64,           /* The job keeps this much for each input, besides its name. */
-    /* Each worker has buffers of a fixed size, and keeps a thread of the daemon busy. */
-    WORKER_OVERHEAD = 3 << 20,
-    WORKER_MIN = 6 << 20,
+    WORKER_BUFFERS_SIZE = 2 << 20,
+    KEEPER_SIZE = 2 << 20, /* A process stands between a worker and its CMD. */
+    HUGE_PAGE = 2 << 20,   /* Each busy thread of the daemon has one, unless the job is frugal. */
+    PARTITION_SIZE =
+        400, /* The daemon keeps this much for each partition of a map in the making. */
+};
+
+enum {
+    WORKER_MIN = 5 << 20,
+    FRUGAL_BELOW = 128 << 20,
     /* The daemon gets this fraction of the memory for its cache, and as much for its attempts. */
-    DAEMON_FRACTION = 16,
+    DAEMON_FRACTION = 32,
     PARTITIONER_MAX = 128 << 20,
     PAGE = 4 << 10,
     LARGE_RECORD_FRACTION = 7,
@@ -26,31 +34,49 @@ enum {
 /* Offsets in a worker's memory have 32 bits. */
 #define WORKER_MAX (UINT64_C(4095) << 20)
 
+/* The daemon has two threads to spare. */
+static uint64_t huge_pages_size(bool is_frugal, unsigned workers)
+{
+    return is_frugal ? 0 : (uint64_t)(workers + 2) * HUGE_PAGE;
+}
+
+static uint64_t overhead(const struct budget *budget, unsigned workers)
+{
+    return budget->fixed + 2 * budget->daemon_cache + workers * budget->for_each_worker +
+           huge_pages_size(budget->is_frugal, workers);
+}
+
 int budget_make(struct budget *budget, const struct job_options *options)
 {
-    /* The names count again for each helper process, which was forked with them. */
-    uint64_t fixed = PROCESSES_SIZE;
+    *budget = (struct budget){.memory = options->memory,
+                              .fixed = PROCESSES_SIZE,
+                              .for_each_worker =
+                                  WORKER_BUFFERS_SIZE +
+                                  (options->mapper || options->reducer ? KEEPER_SIZE : 0) +
+                                  (uint64_t)options->partitions * PARTITION_SIZE / MIB * MIB,
+                              .daemon_cache = options->memory / DAEMON_FRACTION,
+                              .is_frugal = options->memory < FRUGAL_BELOW,
+                              .combines = job_combines(options),
+                              .workers = options->workers};
+    /* The names count again for each process that was forked with them. */
+    uint64_t names = 0;
     for (size_t i = 0; i < options->file_count; i++)
-        fixed += INPUT_SIZE + 2 * strlen(options->files[i]);
-    uint64_t shared = options->memory - 2 * (options->memory / DAEMON_FRACTION);
-    if (shared < fixed + WORKER_OVERHEAD + WORKER_MIN)
-        return refuse(ENOMEM, "so many inputs need more memory; give --memory %" PRIu64 "M or more",
-                      howmany((fixed + WORKER_OVERHEAD + WORKER_MIN) * DAEMON_FRACTION /
-                                  (DAEMON_FRACTION - 2),
-                              MIB) +
-                          1);
-    *budget = (struct budget){
-        .memory = options->memory,
-        .combines = job_combines(options),
-        .daemon_cache = options->memory / DAEMON_FRACTION,
-        .for_workers = shared - fixed,
-        .workers = MIN(options->workers, (shared - fixed) / (WORKER_OVERHEAD + WORKER_MIN))};
-    return 0;
+        names += INPUT_SIZE + 3 * (strlen(options->files[i]) + sizeof(char *));
+    budget->fixed += names / MIB * MIB;
+    while (budget->workers &&
+           overhead(budget, budget->workers) + (uint64_t)budget->workers * WORKER_MIN >
+               budget->memory)
+        budget->workers--;
+    if (budget->workers)
+        return 0;
+    return refuse(
+        ENOMEM, "so many inputs or partitions need more memory; give --memory %" PRIu64 "M or more",
+        budget_needed_for_worker(budget, WORKER_MIN));
 }
 
 static size_t worker_size(const struct budget *budget, unsigned workers)
 {
-    return MIN(budget->for_workers / workers - WORKER_OVERHEAD, WORKER_MAX) / PAGE * PAGE;
+    return MIN((budget->memory - overhead(budget, workers)) / workers, WORKER_MAX) / PAGE * PAGE;
 }
 
 /* A reader holds up to three times its longest record. The partitioner and the combiner have what
@@ -82,10 +108,9 @@ struct allowance budget_allowance_for_large(const struct budget *budget)
 
 uint64_t budget_needed_for_worker(const struct budget *budget, uint64_t size)
 {
-    uint64_t fixed = budget->memory - 2 * budget->daemon_cache - budget->for_workers;
-    return howmany((size + WORKER_OVERHEAD + fixed) * DAEMON_FRACTION / (DAEMON_FRACTION - 2),
-                   MIB) +
-           1;
+    /* It holds for any larger --memory too, which may not be frugal. */
+    uint64_t needed = size + budget->fixed + budget->for_each_worker + huge_pages_size(false, 1);
+    return howmany(needed * DAEMON_FRACTION / (DAEMON_FRACTION - 2), MIB) + 1;
 }
 
 uint64_t budget_needed_for_record(const struct budget *budget, uint64_t size)

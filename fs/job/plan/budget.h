@@ -6,7 +6,8 @@
 struct budget {
     uint64_t memory;
     size_t daemon_cache;
-    size_t for_workers;
+    uint64_t fixed, for_each_worker; /* These are overheads, which no task can use. */
+    bool is_frugal; /* The memory is too small for huge pages and the largest transfers. */
     bool combines;
     unsigned workers; /* This is the most that can run at once. */
 };

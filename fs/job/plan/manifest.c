@@ -9,7 +9,6 @@
 #include "fs/base/io.h"
 #include "fs/client/input.h"
 #include "fs/client/target.h"
-#include "fs/job/plan/scripts.h"
 
 #define MANIFEST_FILE "manifest"
 #define NEW_MANIFEST_FILE "manifest.new"
@@ -78,9 +77,9 @@ static void walk_facts(struct manifest_walk *walk, const struct manifest *manife
     const struct inputs *inputs = manifest->inputs;
     walk_fact(walk, "version", digest_text(SHUFFLEFS_VERSION, 0), "shufflefs", "has changed");
     walk_fact(walk, "options", manifest->options_digest, "the options", "have changed");
-    walk_fact(walk, "scripts", BUFFER_COUNT(&manifest->scripts, struct script),
-              "the scripts that the commands name", "have changed");
-    BUFFER_FOREACH(const struct script, script, &manifest->scripts)
+    walk_fact(walk, "scripts", manifest->scripts.count, "the scripts that the commands name",
+              "have changed");
+    VECTOR_FOREACH(script, &manifest->scripts)
         walk_fact(walk, "script", script->digest, script->name, "has changed");
     walk_fact(walk, "inputs", inputs->count, "the list of inputs", "has changed");
     for (const struct input *input = inputs->items; input < inputs->items + inputs->count; input++)
@@ -137,5 +136,5 @@ int manifest_save(const struct manifest *manifest, int folder)
 
 void manifest_free(struct manifest *manifest)
 {
-    buffer_free(&manifest->scripts);
+    vector_free(&manifest->scripts);
 }

@@ -3,14 +3,14 @@
  * and then a line with a digest for the version, the options, each script and each input. */
 #pragma once
 
-#include "fs/base/buffer.h"
 #include "fs/job/plan/inputs.h"
+#include "fs/job/plan/scripts.h"
 
 struct manifest {
     char name[32]; /* This is the job's application on the mount. */
     uint64_t seed;
     uint64_t options_digest;
-    struct buffer scripts; /* of struct script */
+    script_list scripts;
     const struct inputs *inputs;
 };
 

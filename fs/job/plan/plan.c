@@ -78,7 +78,7 @@ static void cut_input(struct plan *plan, uint32_t input, uint64_t size, uint64_t
     for (uint64_t start = 0; start < size; start += each) {
         struct piece piece = {
             .first_input = input, .input_count = 1, .start = start, .end = MIN(start + each, size)};
-        buffer_append(&plan->pieces, &piece, sizeof piece);
+        vector_push(&plan->pieces, piece);
     }
 }
 
@@ -99,7 +99,7 @@ static int make_pieces(struct plan *plan, const struct job_options *options,
     uint64_t piece_size = choose_piece_size(options, plan->weight + FILE_WEIGHT * inputs->count);
     size_t files_max = options->mapper ? howmany(inputs->count, COMMAND_TASKS_MAX) : inputs->count;
     uint64_t room = 0; /* The last piece can take more files of this weight. */
-    for (uint32_t i = 0; i < inputs->count && !plan->pieces.failed; i++) {
+    for (uint32_t i = 0; i < inputs->count && !plan->pieces.untyped.failed; i++) {
         bool is_cut = false;
         if (inputs->items[i].size > piece_size) {
             int result = can_cut(options, records, &inputs->items[i], &is_cut);
@@ -107,8 +107,7 @@ static int make_pieces(struct plan *plan, const struct job_options *options,
                 return result;
         }
         uint64_t weight = inputs->items[i].weight + FILE_WEIGHT;
-        struct piece *last =
-            room ? (struct piece *)plan_piece(plan, plan_piece_count(plan) - 1) : NULL;
+        struct piece *last = room ? &plan->pieces.items[plan->pieces.count - 1] : NULL;
         if (is_cut) {
             cut_input(plan, i, inputs->items[i].size, piece_size);
             room = 0;
@@ -117,11 +116,11 @@ static int make_pieces(struct plan *plan, const struct job_options *options,
             room -= weight;
         } else {
             struct piece piece = {.first_input = i, .input_count = 1};
-            buffer_append(&plan->pieces, &piece, sizeof piece);
+            vector_push(&plan->pieces, piece);
             room = piece_size - MIN(weight, piece_size);
         }
     }
-    return buffer_status(&plan->pieces);
+    return vector_status(&plan->pieces);
 }
 
 /* Up to 1 GiB a bucket holds about 4 MiB. Past that both the number of buckets and their size grow,
@@ -187,6 +186,6 @@ size_t plan_sample_size(const struct plan *plan)
 
 void plan_free(struct plan *plan)
 {
-    buffer_free(&plan->pieces);
+    vector_free(&plan->pieces);
     bounds_free(&plan->bounds);
 }

@@ -3,7 +3,7 @@
  * a task's result does not depend on who ran it. */
 #pragma once
 
-#include "fs/base/buffer.h"
+#include "fs/base/vector.h"
 #include "fs/job/entries/bounds.h"
 #include "fs/job/plan/inputs.h"
 
@@ -15,7 +15,7 @@ struct piece {
 };
 
 struct plan {
-    struct buffer pieces; /* of struct piece */
+    VECTOR_OF(struct piece) pieces;
     uint64_t input_size;
     uint64_t weight; /* This is a guess at the inputs' size once they are unpacked. */
     uint32_t parts, buckets_per_part, buckets;
@@ -32,13 +32,3 @@ int plan_make(struct plan *plan, const struct job_options *options,
 /* How many keys the sample for the bounds should hold at most. */
 size_t plan_sample_size(const struct plan *plan);
 void plan_free(struct plan *plan);
-
-static inline size_t plan_piece_count(const struct plan *plan)
-{
-    return BUFFER_COUNT(&plan->pieces, struct piece);
-}
-
-static inline const struct piece *plan_piece(const struct plan *plan, size_t number)
-{
-    return BUFFER_ITEMS(&plan->pieces, struct piece) + number;
-}

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
@@ -19,7 +20,7 @@
 enum { DIGESTED_MAX = 1 << 20 };
 
 struct script_search {
-    struct buffer *scripts;
+    script_list *scripts;
     bool takes_program_file; /* A word so far names a program whose -f gives it a script. */
     bool script_is_next, command_is_next;
 };
@@ -29,14 +30,14 @@ static bool matches(const char *pattern, const char *word)
     return !fnmatch(pattern, word, FNM_EXTMATCH | FNM_CASEFOLD);
 }
 
-static void add_if_script(struct buffer *scripts, const char *path, bool must_be_script)
+static void add_if_script(script_list *scripts, const char *path, bool must_be_script)
 {
     struct stat attributes;
     if (stat(path, &attributes) < 0 || !S_ISREG(attributes.st_mode))
         return;
     AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_FREE char *bytes = malloc(DIGESTED_MAX);
-    scripts->failed |= !bytes;
+    scripts->untyped.failed |= !bytes;
     ssize_t size = bytes ? read(file, bytes, DIGESTED_MAX) : -1;
     if (size < 0)
         size = 0;
@@ -50,7 +51,7 @@ static void add_if_script(struct buffer *scripts, const char *path, bool must_be
                                     seed + attributes.st_size);
     struct script script = {.digest = XXH3_64bits_withSeed(bytes, size, seed)};
     snprintf(script.name, sizeof script.name, "%s", path);
-    buffer_append(scripts, &script, sizeof script);
+    vector_push(scripts, script);
 }
 
 static void visit_program(void *scripts, const char *path, bool is_argument)
@@ -80,10 +81,10 @@ static void visit_word(void *context, const char *word, bool is_argument)
         search->script_is_next = true;
 }
 
-int scripts_find(const char *command, struct buffer *scripts)
+int scripts_find(const char *command, script_list *scripts)
 {
     struct script_search search = {.scripts = scripts};
     char *const words[] = {"bash", "-c", (char *)command, NULL};
     int result = command ? command_files(words, NULL, visit_word, &search) : 0;
-    return result < 0 ? result : buffer_status(scripts);
+    return result < 0 ? result : vector_status(scripts);
 }

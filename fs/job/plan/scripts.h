@@ -2,12 +2,14 @@
  * or tests for a flag, would never let a job resume. */
 #pragma once
 
-#include "fs/base/buffer.h"
+#include "fs/base/vector.h"
 
 struct script {
     uint64_t digest; /* This covers its name and its bytes. */
     char name[248];
 };
 
-/* Appends a struct script for each that exists. `command` may be NULL. */
-int scripts_find(const char *command, struct buffer *scripts);
+typedef VECTOR_OF(struct script) script_list;
+
+/* Appends each that exists. `command` may be NULL. */
+int scripts_find(const char *command, script_list *scripts);

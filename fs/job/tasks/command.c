@@ -14,7 +14,8 @@ int command_start(struct command *command, struct worker *worker, const char *sc
         .words = (char *[]){"bash", "-o", "pipefail", "-c", (char *)script, NULL},
         .variables = (const char *[]){variable, NULL},
         .input = CHILD_PIPE,
-        .output = CHILD_PIPE};
+        .output = CHILD_PIPE,
+        .on_lingering = worker->job->options->on_lingering};
     int result = child_start(&command->child, worker->job->supervisor, &options);
     command->is_running = !result;
     return result;

@@ -166,10 +166,12 @@ int destination_end(struct destination *destination, int result)
 {
     if (!result)
         result = outlet_flush(&destination->records);
-    if (!result && destination->reducer.is_running)
+    const bool has_reduced = destination->reducer.is_running;
+    if (!result && has_reduced)
         result = finish_reducer(destination);
     command_abandon(&destination->reducer);
     scratch_file_close(&destination->overflow);
-    return destination->worker->job->options->output ? part_file_end(&destination->part, result)
-                                                     : result;
+    return destination->worker->job->options->output
+               ? part_file_end(&destination->part, result, has_reduced)
+               : result;
 }

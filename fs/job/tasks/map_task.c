@@ -136,7 +136,7 @@ int run_map_task(struct worker *worker, size_t piece)
     const struct job *job = worker->job;
     struct map_task task = {.worker = worker,
                             .number = piece,
-                            .piece = plan_piece(&job->plan, piece),
+                            .piece = &job->plan.pieces.items[piece],
                             .options = job_record_options(job, &worker->allowance)};
     if (map_is_committed(job_map_shuffle(job), piece)) {
         const struct input *inputs = job->inputs.items + task.piece->first_input;
@@ -175,7 +175,7 @@ int run_spread_task(struct worker *worker, size_t map)
     AUTO_CLOSE int file =
         target_open_file(&job->staged, path_of("%zu/0.bin", map).text, O_RDONLY | O_DIRECT);
     if (file < 0)
-        return file;
+        return as_store_failure(file);
     off_t size = lseek(file, 0, SEEK_END);
     if (size < 0)
         return system_error("read the staged records");

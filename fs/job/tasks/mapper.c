@@ -60,7 +60,7 @@ static int open_range(struct mapper *mapper, const struct piece *piece)
 int mapper_open(struct mapper *mapper, struct worker *worker, size_t task,
                 const struct input *input, const struct source *file)
 {
-    const struct piece *piece = plan_piece(&worker->job->plan, task);
+    const struct piece *piece = &worker->job->plan.pieces.items[task];
     *mapper = (struct mapper){.input = *file,
                               .task = task,
                               .bytes = malloc(FEED_SIZE),

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "fs/base/io.h"
+#include "fs/job/entries/stream.h"
 
 int notes_write(const struct map_notes *notes, const struct sample *sample, struct buffer *bytes)
 {
@@ -29,7 +30,7 @@ int notes_write(const struct map_notes *notes, const struct sample *sample, stru
     buffer_append(bytes, &plain, sizeof plain);
     buffer_append(bytes, dialect->header.data, dialect->header.size);
     buffer_append(bytes, dialect->names.data, dialect->names.size);
-    BUFFER_FOREACH(const struct sampled_key, key, &sample->keys) {
+    VECTOR_FOREACH(key, &sample->keys) {
         buffer_append(bytes, key, sizeof *key);
         buffer_append(bytes, sample->bytes.data + key->offset, key->size);
     }
@@ -52,9 +53,9 @@ int notes_read(const struct job *job, size_t map, struct map_notes *notes, struc
     AUTO_BUFFER bytes = {0};
     *notes = (struct map_notes){0};
     if (read_file(shuffle->folder, name.text, &bytes) < 0)
-        return target_error(shuffle, name.text, "read a map task's notes");
+        return as_store_failure(target_error(shuffle, name.text, "read a map task's notes"));
     if (bytes.size < sizeof *notes)
-        return refuse(EBADMSG, "a map task's notes are cut short");
+        return refuse(EUCLEAN, "a map task's notes are cut short");
     memcpy(notes, bytes.data, sizeof *notes);
     notes->dialect.options = job->options->records;
     const char *at = take_text(bytes.data + sizeof *notes, &notes->dialect.header);

@@ -118,7 +118,7 @@ static int reduce_bucket(struct reduce_task *task, uint32_t bucket)
     AUTO_CLOSE int file = target_open_file(&job->buckets, path_of(".reduce/%" PRIu32, bucket).text,
                                            O_RDONLY | O_DIRECT);
     if (file < 0)
-        return file;
+        return as_store_failure(file);
     off_t size = lseek(file, 0, SEEK_END);
     if (size <= 0)
         return size < 0 ? system_error("read the shuffled records") : 0;

@@ -18,7 +18,7 @@ int router_open(struct router *router, struct worker *worker, const struct targe
                 uint64_t map)
 {
     const struct job *job = worker->job;
-    size_t pieces = plan_piece_count(&job->plan);
+    size_t pieces = job->plan.pieces.count;
     *router = (struct router){
         .job = job,
         .worker = worker,
@@ -305,6 +305,10 @@ int router_commit(struct router *router, const struct buffer *notes)
     if (!result)
         result = client_attempt_commit(&router->attempt);
     router->has_attempt = result < 0;
+    /* A shuffle that was complete has lost this map, and does not take it back in another layout.
+     */
+    if (result == -ECANCELED)
+        return -EUCLEAN;
     return result == -EEXIST ? 0 : result;
 }
 

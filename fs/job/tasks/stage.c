@@ -143,6 +143,20 @@ static void do_nothing(int signal_number)
     (void)signal_number;
 }
 
+/* A worker may be blocked in a write to a pipe that nobody reads, or wait for a command to end. */
+static void wake_workers(const struct job *job, struct stage_run *run, const struct worker *workers,
+                         unsigned count)
+{
+    sigaction(SIGURG, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    for (unsigned i = 0; i < count; i++)
+        pthread_kill(workers[i].thread, SIGURG);
+    HOLD(&run->lock);
+    /* After these the job may try again, which a supervisor that has stopped would not allow. */
+    bool is_final = run->failure != -EMSGSIZE && run->failure != -EFBIG && run->failure != -EUCLEAN;
+    if (is_final && !supervisor_must_stop(job->supervisor))
+        supervisor_stop(job->supervisor);
+}
+
 static void watch_workers(const struct job *job, struct stage_run *run,
                           const struct worker *workers, unsigned count)
 {
@@ -151,11 +165,8 @@ static void watch_workers(const struct job *job, struct stage_run *run,
             fail_stage(run, refuse(EINTR, "stopped"));
         else if (is_output_closed(job))
             fail_stage(run, refuse(EPIPE, "standard output is closed"));
-        /* A worker may be blocked in a write to a pipe that nobody reads. */
         if (run->is_stopping)
-            sigaction(SIGURG, &(struct sigaction){.sa_handler = do_nothing}, NULL);
-        for (unsigned i = 0; i < count && run->is_stopping; i++)
-            pthread_kill(workers[i].thread, SIGURG);
+            wake_workers(job, run, workers, count);
         uint64_t total = run->stage->total;
         job->options->show_progress(
             &(struct job_progress){.stage = run->stage->name,
@@ -199,7 +210,7 @@ int stage_run(const struct job *job, const struct stage *stage)
     for (unsigned i = 0; i < started; i++)
         pthread_join(workers[i].thread, NULL);
     free(workers);
-    if (supervisor_must_stop(job->supervisor))
+    if (supervisor_stop_signal(job->supervisor))
         return refuse(EINTR, "stopped");
     return run.failure ? refuse(-run.failure, "%s", run.sentence) : 0;
 }

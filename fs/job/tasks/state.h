@@ -50,5 +50,8 @@ static inline struct record_options job_record_options(const struct job *job,
     struct record_options options = job->options->records;
     options.record_size_max = MIN(allowance->record_max, (size_t)RECORD_SIZE_MAX);
     options.unpack_memory_max = allowance->unpacker;
+    /* A core that no piece keeps busy can unpack for one that does. */
+    options.unpacks_ahead = !job->options->mapper && job->budget.workers > 1 &&
+                            job->plan.pieces.count < 2 * (size_t)job->budget.workers;
     return options;
 }

@@ -1,4 +1,4 @@
-#include "fs/base/read_ahead.h"
+#include "fs/records/read_ahead.h"
 
 #include <stdio.h>
 #include <string.h>
