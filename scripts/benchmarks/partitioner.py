@@ -5,13 +5,17 @@ The others write plain files on the same disk. They are spared what they can be:
 numeric key modulo the partitions in place of a hash and splits at a character in place of parsing,
 and DuckDB is told the columns, reads them as text and need not keep the order of the records.
 `dd` only copies the file, and shows what the disk allows.
+
+The table `map-key-forms` sets `map` against itself: harder keys beside a plain one, and a gzip file
+beside `gzip -dc` piped into the same map.
 """
 
+import gzip
 import os
 import random
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -40,6 +44,13 @@ class Job:
     mebibytes: int
     partitions: int
     durable: bool
+    nested: bool = False  # JSON's last two members lie in an object named "user"
+
+    def key(self, fields: int = 1) -> list[str]:
+        """The options for a key of the first field, or of the first two."""
+        if self.format == "jsonl":
+            return ["--key", ",".join(self.columns[:fields])]
+        return ["--key", ",".join("12"[:fields]), "--no-header"]
 
     @property
     def columns(self) -> list[str]:
@@ -61,6 +72,8 @@ def make_line(job: Job, words: list[str], rng: random.Random) -> str:
             if job.format == "jsonl" or (job.format == "csv" and "," in value):
                 value = f'"{value}"'
         fields.append(f'"{column}":{value}' if job.format == "jsonl" else value)
+    if job.nested:
+        fields[-2:] = [f'"user":{{{",".join(fields[-2:])}}}']
     line = ("\t" if job.format == "tsv" else ",").join(fields)
     return f"{{{line}}}\n" if job.format == "jsonl" else f"{line}\n"
 
@@ -94,12 +107,13 @@ def finish(job: Job, bench: Bench, seconds: float, files: list[Path], folder: Pa
     return Sample(seconds, figures={"MB/s": job.input(bench).stat().st_size / seconds / 1e6})
 
 
-def with_shufflefs(job: Job, bench: Bench) -> Sample:
+def with_arguments(job: Job, arguments: Sequence[str], bench: Bench) -> Sample:
+    """In `arguments`, {} stands for the input."""
     shuffle = bench.mount("" if job.durable else "durability=process").path / "app" / "shuffle"
     shuffle.mkdir(parents=True)
     (shuffle / ".config").write_text(f"maps=1\npartitions={job.partitions}\n")
-    key = ["key"] if job.format == "jsonl" else ["1", "--no-header"]
-    seconds, _ = timed(bench.program, "map", shuffle, 0, "--key", *key, job.input(bench))
+    words = [word.format(job.input(bench)) for word in arguments]
+    seconds, _ = timed(bench.program, "map", shuffle, 0, *words)
     return finish(job, bench, seconds, list((shuffle / "0").iterdir()), shuffle)
 
 
@@ -152,7 +166,7 @@ def copy_whole(job: Job, bench: Bench) -> Sample:
 
 def make_case(job: Job) -> Case:
     writers = {awk: partial(write_with_awk, awk) for awk in ("gawk", "mawk")}
-    sides: dict[str, Side] = {SHUFFLEFS: partial(with_shufflefs, job)}
+    sides: dict[str, Side] = {SHUFFLEFS: partial(with_arguments, job, [*job.key(), "{}"])}
     for name, write in {**writers, "DuckDB": write_with_duckdb}.items():
         sides[name] = partial(with_plain_files, job, write)
     sides["dd"] = partial(copy_whole, job)
@@ -176,9 +190,64 @@ def make_cases(narrow_mebibytes: int, partitions: int, durable: bool) -> list[Ca
     ]
 
 
+def make_key_case(name: str, title: str, job: Job, key: list[str]) -> Case:
+    plain = "one plain field"
+    return Case(
+        name=f"key-{name}",
+        title=f"{title}, {job.mebibytes} MiB",
+        sides={
+            SHUFFLEFS: partial(with_arguments, job, [*key, "{}"]),
+            plain: partial(with_arguments, job, [*job.key(), "{}"]),
+        },
+        targets=[Target([plain], at_least=0.77)],  # at most 1.3 times as long
+        prepare=partial(make_input, job),
+        takes_other_build=False,
+    )
+
+
+def make_gzip_input(job: Job, bench: Bench) -> None:
+    """The input repeats further apart than gzip looks, so one piece is compressed for them all."""
+    make_input(job, bench)
+    path, pieces = job.input(bench), (job.mebibytes << 20) // DISTINCT_BYTES
+    with path.open("rb") as file:
+        member = gzip.compress(file.read(path.stat().st_size // pieces), compresslevel=6)
+    Path(f"{path}.gz").write_bytes(member * pieces)
+
+
+def make_gzip_case(job: Job) -> Case:
+    piped = [*job.key(), "--format", job.format, "--", "gzip", "-dc", "{}.gz"]
+    return Case(
+        name=f"key-gzip-{job.format}",
+        title=f"gzip of {job.format.upper()}, {job.width}, {job.mebibytes} MiB",
+        sides={
+            SHUFFLEFS: partial(with_arguments, job, [*job.key(), "{}.gz"]),
+            "gzip -dc": partial(with_arguments, job, piped),
+        },
+        targets=[Target(["gzip -dc"], at_least=2)],
+        prepare=partial(make_gzip_input, job),
+        takes_other_build=False,
+    )
+
+
+def make_form_cases() -> list[Case]:
+    """They run without a sync, which would hide the differences."""
+    jobs = {form: Job(form, "narrow", 64, 64, durable=False) for form in ("tsv", "csv", "jsonl")}
+    nested = replace(jobs["jsonl"], nested=True)
+    return [
+        *(
+            make_key_case(f"two-{form}", f"two fields of {form.upper()}", job, job.key(fields=2))
+            for form, job in jobs.items()
+        ),
+        make_key_case("nested", "a nested member", nested, ["--key", "user.field2"]),
+        make_gzip_case(jobs["csv"]),
+        make_gzip_case(replace(jobs["jsonl"], width="wide")),
+    ]
+
+
 def tables(seed: int) -> list[Table]:
     return [
         Table("map-key", "`map --key`, durable", make_cases(64, 64, durable=True)),
+        Table("map-key-forms", "`map --key` with harder keys, and on gzip", make_form_cases()),
         Table(
             "map-key-unsynced",
             "`map --key`, without a sync",

@@ -12,6 +12,8 @@ from harness import SHUFFLEFS, status
 XXH3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
 XXH3.argtypes, XXH3.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
 
+PARTITIONS = 1009  # enough that a wrong key seldom finds the right partition
+
 
 def partitioned(records, partitions):
     """What each non-empty partition should hold, given (key, record) pairs."""
@@ -23,6 +25,13 @@ def partitioned(records, partitions):
 
 def blocks(shuffle, number=0):
     return {int(path.stem): path.read_bytes() for path in (shuffle / str(number)).iterdir()}
+
+
+def assert_records(shuffle, result, keys):
+    """The map has committed just these records, given in order with the key of each."""
+    assert (result.returncode, result.stderr) == (0, ""), result.args
+    expected = partitioned([(key, record) for record, key in keys.items()], PARTITIONS)
+    assert blocks(shuffle) == expected, result.args
 
 
 def assert_aborted(shuffle):

@@ -1,6 +1,5 @@
 """`shufflefs map --key`: files as people save them, bad input, and limits."""
 
-import itertools
 import os
 import pty
 import random
@@ -8,26 +7,19 @@ import re
 import signal
 import subprocess
 
-import pytest
 from harness import ROOT, SHUFFLEFS, create, run, status
-from map_support import XXH3, assert_aborted, blocks, partitioned, read_terminal, started
+from map_support import (
+    PARTITIONS,
+    XXH3,
+    assert_aborted,
+    blocks,
+    partitioned,
+    read_terminal,
+    started,
+)
 
 BOM = b"\xef\xbb\xbf"
-PARTITIONS = 1009
 RECORD_SIZE_MAX = 64 << 20
-
-
-@pytest.fixture
-def map_file(mount, tmp_path):
-    """Maps a file with this content in a new shuffle."""
-    numbers = itertools.count()
-
-    def map_it(name, content, options):
-        shuffle = mount.shuffle(f"s{next(numbers)}", maps=1, partitions=PARTITIONS)
-        (tmp_path / name).write_bytes(content)
-        return shuffle, run("map", shuffle, 0, *options.split(), name, cwd=tmp_path)
-
-    return map_it
 
 
 # The file's name, the options, what comes before the records, and each record with its key.
@@ -120,7 +112,7 @@ def test_bad_input_aborts_with_file_line_and_remedy(map_file):
 
 
 def test_the_manuals_hashes(map_file):
-    manual = (ROOT / "docs/command.md").read_text()
+    manual = (ROOT / "docs/records.md").read_text()
     rows = re.findall(r"\| (?:`(.+)`|\(empty\)) \| `(\w{16})` \| (\d+) \| (\d+) \|", manual)
     assert len(rows) == 4
     for key, digits, of_8, of_1000 in rows:

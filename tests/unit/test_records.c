@@ -1,5 +1,5 @@
-/* The partitioner and the scanners' short cuts. tests/records/test_map_reference.py checks the
- * scanners against other parsers. */
+/* The partitioner, the forms of keys, ranges, and the scanners' short cuts.
+ * tests/records/test_map_reference.py checks the scanners against other parsers. */
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
@@ -204,6 +204,104 @@ TEST(a_learnt_json_shape_changes_no_verdict)
     assert_true(accepted > 100);
 }
 
+/* Checks that each key is above the one before, or the same where `relations` has `=`. */
+static void assert_key_order(struct record_options options, const char *text, size_t size,
+                             const char *relations)
+{
+    struct trickle trickle = {text, size, SIZE_MAX};
+    struct source source = {.name = "in", .read = read_trickle, .context = &trickle};
+    AUTO_READER *reader = NULL;
+    assert_int_equal(record_reader_open(&reader, &options, &source), 0);
+    AUTO_BUFFER before = {0};
+    AUTO_BUFFER found = {0};
+    const struct record *records;
+    for (ssize_t count; (count = record_reader_next(reader, &records));) {
+        assert_true(count > 0);
+        for (const struct record *record = records; record < records + count; record++) {
+            int order =
+                memcmp(buffer_text(&before), record->key, MIN(before.size, record->key_size));
+            if (!order)
+                order = (int)before.size - (int)record->key_size;
+            if (before.data)
+                buffer_append(&found, &"<=>"[1 + (order > 0) - (order < 0)], 1);
+            buffer_truncate(&before, 0);
+            buffer_append(&before, record->key, record->key_size);
+        }
+    }
+    assert_string_equal(buffer_text(&found), relations);
+}
+
+TEST(ordered_keys_compare_field_by_field)
+{
+    static const char text[] =
+        "\t\n\tz\na\t\na\t\0b\na\tb\na\tb\na\0\t\na\0\tb\na\0b\t\na\1\t\nab\t\n";
+    struct record_options options = {FORMAT_TSV, .keys = {"1,2"}, .key_count = 1,
+                                     .key_form = KEY_ORDERED};
+    assert_key_order(options, text, sizeof text - 1, "<<<<=<<<<<");
+}
+
+TEST(ordered_keys_tell_json_types_apart)
+{
+    static const char text[] = "[\"1\"]\n[\"\\u0031\"]\n[1]\n[1.0]\n[1]\n[\"1\\u0000\\u0002\"]\n["
+                               "\"null\"]\n[null]\n[]\n[\"nulla\"]\n";
+    struct record_options options = {FORMAT_JSONL, .keys = {"1"}, .key_count = 1,
+                                     .key_form = KEY_ORDERED, .missing = MISSING_IS_NULL};
+    assert_key_order(options, text, sizeof text - 1, "=<==<<<=<");
+}
+
+TEST(numeric_keys_compare_by_exact_value)
+{
+    static const char text[] =
+        "\n-1e999\n-2e90\n-100.5\n-100\n-1e2\n-99\n-.5\n-1e-50\n-1e-999\n-0\n0.00\n1e-999\n1e-"
+        "42\n1e-41\n"
+        "+.5\n 0.50 \n1\n1.001\n1.01\n009\n9007199254740992\n9007199254740993\n1e82\n1e83\n1e999\n";
+    struct record_options options = {FORMAT_LINES, .key_form = KEY_NUMERIC};
+    assert_key_order(options, text, sizeof text - 1, "<<<<=<<<<<=<<<<=<<<<<<<<<");
+}
+
+static void append_records(struct record_reader *reader, struct buffer *into)
+{
+    const struct record *records;
+    for (ssize_t count; (count = record_reader_next(reader, &records));) {
+        assert_true(count > 0);
+        for (ssize_t i = 0; i < count; i++)
+            buffer_append(into, records[i].bytes, records[i].size);
+    }
+}
+
+TEST(ranges_join_to_the_whole_and_know_their_lines)
+{
+    AUTO_BUFFER body = {0};
+    for (unsigned i = 0; i < 3000; i++)
+        buffer_printf(&body, i % 3 ? "%u,plain\n" : "%u,\"looks\nlike,a record\nand,\"\"ends\"\n",
+                      i);
+    AUTO_CLOSE int descriptor = memfd_create("input", 0);
+    dprintf(descriptor, "k,v\n%sshort\n", body.data);
+    const struct source file = source_of_file(descriptor, "in", 0);
+    const struct record_options options = {FORMAT_CSV, .keys = {"k"}, .key_count = 1};
+    AUTO_READER *top = NULL;
+    assert_int_equal(record_reader_open(&top, &options, &file), 0);
+    assert_true(record_reader_can_cut(top));
+    const struct dialect *dialect = record_reader_dialect(top);
+    AUTO_BUFFER joined = {0};
+    uint64_t start = record_reader_offset(top), body_end = start + body.size, guess = 0;
+    for (uint64_t end = start; start < body_end; end = MIN(end + 97, body_end)) {
+        AUTO_READER *range = NULL;
+        assert_int_equal(record_reader_open_range(&range, dialect, &file, start, end), 0);
+        append_records(range, &joined);
+        start = record_reader_offset(range);
+        assert_int_equal(record_guess_start(dialect, &file, end, &guess), 0);
+        if (end < body_end / 2)
+            assert_int_equal(guess, start);
+    }
+    assert_string_equal(joined.data, body.data);
+    AUTO_READER *last = NULL;
+    const struct record *records;
+    assert_int_equal(record_reader_open_range(&last, dialect, &file, start, UINT64_MAX), 0);
+    assert_int_equal(record_reader_next(last, &records), -EINVAL);
+    assert_non_null(strstr(error_text(), "in: line 5002: "));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -212,6 +310,10 @@ int main(void)
         cmocka_unit_test(neighbouring_runs_of_a_partition_are_one),
         cmocka_unit_test(a_failed_write_is_reported),
         cmocka_unit_test(a_learnt_json_shape_changes_no_verdict),
+        cmocka_unit_test(ordered_keys_compare_field_by_field),
+        cmocka_unit_test(ordered_keys_tell_json_types_apart),
+        cmocka_unit_test(numeric_keys_compare_by_exact_value),
+        cmocka_unit_test(ranges_join_to_the_whole_and_know_their_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-enum { SPELT_ZEROS_MAX = 1024 };
-
 #define EXPONENT_LIMIT INT64_C(1000000000000000000)
 
 static bool is_digit(char byte)
@@ -85,7 +83,7 @@ int decimal_append_spelling(const struct decimal *number, struct buffer *into)
     if (!count)
         return buffer_append(into, "0", 1);
     buffer_append(into, "-", number->negative);
-    if (point - count > SPELT_ZEROS_MAX || -point > SPELT_ZEROS_MAX) {
+    if (point - count > DECIMAL_ZEROS_MAX || -point > DECIMAL_ZEROS_MAX) {
         append_digits(into, &at, count);
         buffer_printf(into, "e%" PRId64, point - count);
     } else if (point >= count) {

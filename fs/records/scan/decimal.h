@@ -3,6 +3,9 @@
 
 #include "fs/base/buffer.h"
 
+/* A spelling that would need more zeros than this has an exponent. */
+enum { DECIMAL_ZEROS_MAX = 1024 };
+
 /* The value is 0.DIGITS times ten to the power of `point`. */
 struct decimal {
     bool negative;

@@ -4,6 +4,7 @@
  * in registers. */
 #pragma once
 
+#include "fs/records/scan/decimal.h"
 #include "fs/records/scan/key.h"
 
 enum { STRETCH_KEY_SIZE_MAX = 1024 };
@@ -27,6 +28,7 @@ INLINE bool stretch_has_room(const struct stretch *stretch)
            stretch->key_room < stretch->key_room_end;
 }
 
+/* Whether a JSON value is an integer that already has its one spelling. */
 INLINE bool is_plain_integer(const char *text, size_t size)
 {
     if (*text == '-') {
@@ -39,7 +41,7 @@ INLINE bool is_plain_integer(const char *text, size_t size)
     size_t digits = 0;
     for (unsigned count = sizeof(lanes); count == sizeof(lanes); digits += count)
         count = first_bit(~lanes_to_bits((lanes)((lanes)(lanes_at(text + digits) - '0') <= 9)));
-    return digits == size;
+    return digits == size && size <= DECIMAL_ZEROS_MAX;
 }
 
 /* Returns false unless the field's value stands in the record just as it is. */

@@ -1,5 +1,6 @@
 #include "fs/records/top/header.h"
 
+#include "fs/base/limits.h"
 #include "fs/records/scan/scanner.h"
 
 int row_read(struct row *row, const struct dialect *dialect, const char *start, const char *limit)
@@ -145,8 +146,20 @@ bool header_is_title(const struct row *row)
     return row->count > 1 && (!last_named || gaps > 1);
 }
 
+int header_check_size(const char *start, const char *end)
+{
+    if (end - start <= HEADER_SIZE_MAX)
+        return 0;
+    return refuse(EINVAL,
+                  "the header is longer than the limit of %d MiB; check that the first line is "
+                  "one, and that it ends in a newline",
+                  HEADER_SIZE_MAX >> 20);
+}
+
 int header_adopt(struct dialect *dialect, const struct row *row)
 {
+    if (header_check_size(row->start, row->end) < 0)
+        return -EINVAL;
     struct key_columns key = find_key(row, &dialect->options);
     if (key.unknown.text)
         return refuse(EINVAL,

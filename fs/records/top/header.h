@@ -21,5 +21,7 @@ void row_free(struct row *row);
 bool header_names_key(const struct row *row, const struct record_options *options);
 /* Whether the row looks like a title, or like one that groups columns. */
 bool header_is_title(const struct row *row);
+/* Refuses a header that would reach from `start` to `end`, if that is too long. */
+int header_check_size(const char *start, const char *end);
 /* Makes the row the dialect's header, and finds the key's columns in it. */
 int header_adopt(struct dialect *dialect, const struct row *row);

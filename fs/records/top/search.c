@@ -21,6 +21,8 @@ struct match {
 int header_read(struct row *row, struct dialect *dialect, const char *start, const char *limit)
 {
     const struct record_options *options = &dialect->options;
+    if (header_check_size(start, skip_line(start)) < 0)
+        return -EINVAL;
     if (dialect->quoted && dialect->delimiter != ' ' && !options->lenient) {
         struct dialect padded = *dialect;
         padded.padded = true;
@@ -34,7 +36,9 @@ int header_read(struct row *row, struct dialect *dialect, const char *start, con
 
 static struct match match_as(const struct search *search, const char *line, struct dialect dialect)
 {
-    if (header_read(search->row, &dialect, line, search->limit) ||
+    /* Comments may be many, so the quotes of one are not followed into the next. */
+    const char *limit = *line == '#' ? skip_line(line) : search->limit;
+    if (header_read(search->row, &dialect, line, limit) ||
         !header_names_key(search->row, &dialect.options))
         return (struct match){0};
     return (struct match){.line = line, .width = search->row->count, .dialect = dialect};
