@@ -3,6 +3,7 @@
 #include "fs/cli/map.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -26,7 +27,8 @@ struct feed {
     struct run_files files;
     struct partitioner partitioner; /* It is opened once the dialect is known. */
     struct progress progress;
-    uint64_t records, skipped;
+    _Atomic uint64_t records; /* The thread that reads the input shows it. */
+    uint64_t skipped;
     bool from_pipe; /* any of the inputs */
 };
 
@@ -88,7 +90,7 @@ static int partition_records(struct feed *feed, struct record_reader *reader)
             if (result < 0)
                 return result;
         }
-        feed->records += count;
+        atomic_store_explicit(&feed->records, feed->records + count, memory_order_relaxed);
     }
     feed->skipped += record_reader_skipped(reader);
     return count;
@@ -111,12 +113,16 @@ static int start_partitioning(struct feed *feed)
 static int read_records(struct feed *feed, int input, const char *name)
 {
     struct stat attributes;
-    feed->from_pipe |= fstat(input, &attributes) < 0 || !S_ISREG(attributes.st_mode);
+    const bool is_pipe = fstat(input, &attributes) < 0 || !S_ISREG(attributes.st_mode);
+    feed->from_pipe |= is_pipe;
+    /* A thread that waited for a pipe could not be stopped. */
+    struct record_options options = feed->run->options.records;
+    options.unpacks_ahead = !is_pipe;
     const struct source source = {
         .name = name, .read = read_input, .context = feed, .descriptor = input};
     const bool has_started = feed->run->dialect.known;
     AUTO_READER *reader = NULL;
-    int result = record_reader_open(&reader, &feed->run->options.records, &source);
+    int result = record_reader_open(&reader, &options, &source);
     if (!result)
         result = dialect_merge(&feed->run->dialect, record_reader_dialect(reader), name);
     if (result < 0 || !feed->run->dialect.known)
