@@ -13,7 +13,7 @@ MANUAL := README.md CHANGELOG.md $(wildcard docs/*.* docs/examples/*.*)
 man: $(BUILD)/shufflefs.1 $(BUILD)/shufflefs.5
 
 $(BUILD)/shufflefs.1: SUMMARY := mount a shuffle filesystem, and run maps on it
-$(BUILD)/shufflefs.1: docs/command.md docs/records.md
+$(BUILD)/shufflefs.1: docs/command.md docs/run.md docs/records.md
 $(BUILD)/shufflefs.5: SUMMARY := the files under a mount of the shuffle filesystem
 $(BUILD)/shufflefs.5: docs/filesystem.md
 $(BUILD)/shufflefs.1 $(BUILD)/shufflefs.5: packaging/man-page

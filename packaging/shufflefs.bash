@@ -35,6 +35,9 @@ _shufflefs() {
 
     if ((cword == 1)); then
         choices="--help --version $("$1" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p')"
+    elif [[ ${words[1]} == run && $prev == @(-o|--output|--work|--mount) ]]; then
+        _filedir -d
+        return
     elif [[ $prev == -o ]]; then
         _shufflefs_mount_options
         return
@@ -46,7 +49,7 @@ _shufflefs() {
         choices='tab space'
     elif [[ $cur == -* ]]; then
         choices="--help $("$1" "${words[1]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+')"
-    elif [[ ${words[1]} == @(map|put) ]]; then
+    elif [[ ${words[1]} == @(run|map|put) ]]; then
         _filedir
         return
     else

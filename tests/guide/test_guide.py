@@ -22,7 +22,7 @@ SECTIONS = {
     section.partition("\n")[0]: shell_blocks(section)
     for section in (ROOT / "docs" / "guide.md").read_text().split("\n## ")[1:]
 }
-FIRST, LAST = "Before you start", "When you are done"
+FIRST, LAST = "Using the filesystem", "When you are done"
 # `RECIPE || exit` would switch off the recipe's own `set -e`.
 STOP_IF_FAILED = "(($? == 0)) || exit 1\n"
 followed_sections = {FIRST, LAST}
@@ -83,7 +83,7 @@ PROGRAMS = "awk bash cat cc dd mkdir python3 seq shufflefs sort touch uniq xargs
 # This gives the steps of the recipe, each followed by the recipe's status when that step fails.
 FAIL_EACH_STEP = """
 try() (
-    rm -rf mnt/guide mnt/join has_failed
+    rm -rf mnt/guide mnt/join ./*.work has_failed
     PATH=$PWD/stand-ins:$PATH
     {before}
     rm -f steps
@@ -126,6 +126,28 @@ def test_the_word_count_fails_on_an_incomplete_shuffle(tmp_path):
     assert re.search("status [1-9]", follow(script, tmp_path, "bash"))
 
 
+def csv_rows(file):
+    with open(file, newline="", encoding="utf-8") as text:
+        return [tuple(row) for row in csv.reader(text)]
+
+
+@following("Jobs in one command")
+def test_jobs_in_one_command(folder):
+    header, *rows = csv_rows("/usr/share/ieee-data/mam.csv")
+    assert csv_rows(folder / "by-name.csv") == [header, *sorted(rows, key=lambda row: row[2])]
+    first_rows = {row[2]: row for row in reversed(rows)}
+    assert sorted(csv_rows(folder / "first.csv")) == sorted([header, *first_rows.values()])
+    counts = {name: str(count) for name, count in Counter(row[2] for row in rows).items()}
+    assert dict(csv_rows(folder / "counted.csv")) == counts | {header[2]: "count"}
+    characters, shuffled = lines(UNICODE_DATA), lines(folder / "shuffled.txt")
+    assert shuffled != characters and sorted(shuffled) == sorted(characters)
+    lengths = Counter()
+    for _, name, category, *_ in (line.split(b";") for line in characters):
+        lengths[category] += len(name)
+    expected = [b"%s %d" % each for each in lengths.items()]
+    assert sorted(lines(folder / "lengths.txt")) == sorted(expected)
+
+
 @following("A word count", "A second stage")
 def test_word_count_and_second_stage(folder):
     counts = lower_case_counts(folder)
@@ -150,18 +172,14 @@ def test_total_sort(folder):
 
 @following("A join in Python")
 def test_join(folder):
-    def rows(file):
-        with open(file, newline="", encoding="utf-8") as text:
-            return [tuple(row) for row in csv.reader(text)]
-
     database = sqlite3.connect(":memory:")
     for table, names in ("large", ["oui"]), ("small", ["mam", "oui36"]):
         database.execute(f"CREATE TABLE {table} (registry, assignment, name, address)")
         for name in names:
-            content = rows(f"/usr/share/ieee-data/{name}.csv")[1:]
+            content = csv_rows(f"/usr/share/ieee-data/{name}.csv")[1:]
             database.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", content)
     expected = database.execute("SELECT * FROM large JOIN small ON large.name = small.name")
-    joined = rows(folder / "joined.csv")
+    joined = csv_rows(folder / "joined.csv")
     assert len(joined) > 1000
     assert sorted(joined) == sorted(expected)
 

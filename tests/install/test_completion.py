@@ -20,6 +20,10 @@ PATH='{SHUFFLEFS.parent}':$PATH PS1=ready HISTFILE=
     "typed, added",
     [
         ("um", "ount "),
+        ("ru", "n "),
+        ("run --uni", "que "),
+        ("run -o sto", "re/"),
+        ("run --sort story", ".txt "),
         ("map s 0 --res", "ume "),
         ("map s 0 --format j", "sonl "),
         ("map s 0 --key 1 sto", "r"),
