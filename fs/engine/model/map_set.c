@@ -168,13 +168,13 @@ static int narrow_to_one(struct map_set *set, struct shuffle *shuffle, const ran
 int map_set_take_one(struct shuffle *shuffle, const range_vector *ranges, uint64_t map,
                      struct map_set **taken)
 {
-    AUTO_MAP_SET *set = new_set();
+    struct map_set *set = new_set();
     int error = set ? narrow_to_one(set, shuffle, ranges, map) : out_of_memory();
     if (error || (error = decrypt_header(set, shuffle)))
-        return error;
-    set->references++;
-    *taken = set;
-    return 0;
+        map_set_drop(set);
+    else
+        *taken = set;
+    return error;
 }
 
 int map_set_check_blocks(const struct map_set *set, uint32_t first, uint32_t last)

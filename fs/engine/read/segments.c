@@ -23,10 +23,12 @@ static size_t members_end(const struct map_set *set, const struct page *page)
 /* Segments are found by map, and are wanted by partition. This is a counting sort. */
 static int sort_by_partition(segment_vector *segments, uint32_t first, uint32_t last)
 {
-    AUTO_FREE size_t *starts = calloc(last - first + 2, sizeof *starts);
+    AUTO_VECTOR number_vector counts = {0};
+    uint64_t *starts = vector_extend(&counts, last - first + 2);
     segment_vector sorted = {0};
     if (!starts || !vector_extend(&sorted, segments->count))
         return out_of_memory();
+    memset(starts, 0, vector_bytes(&counts));
     VECTOR_FOREACH(segment, segments)
         starts[segment->block.partition - first + 1]++;
     for (uint32_t i = 1; i <= last - first; i++)

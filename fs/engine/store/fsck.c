@@ -27,7 +27,8 @@ static void report_damage(const struct fsck *fsck, struct object *object, const 
 static int name_damaged_blocks(const struct fsck *fsck, struct map *map)
 {
     AUTO_VECTOR block_vector blocks = {0};
-    AUTO_FREE char *bytes = malloc(READ_STEP);
+    AUTO_BUFFER room = {0};
+    char *bytes = buffer_extend(&room, READ_STEP);
     int error = bytes ? map_live_blocks(map, &blocks) : out_of_memory();
     if (error)
         return error;
