@@ -36,6 +36,8 @@ static int connect_with(struct meta *meta, sqlite3 **connection, const char *par
                         const char *setup)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (sqlite3_initialize() != SQLITE_OK)
+        return out_of_memory();
     pthread_once(&once, register_drivers);
     char address[128];
     snprintf(address, sizeof address, "file:/proc/self/fd/%d/meta.db?%s", meta->folder, parameters);

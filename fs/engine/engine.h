@@ -369,7 +369,7 @@ struct usage {
     int64_t bytes, stored_bytes, attempt_bytes;
 };
 
-/* This is for the store or any of the folders in it. An executor has what it has produced. */
+/* This is for the store, a map, or a folder above maps. An executor has what it has produced. */
 int object_usage(any_object object, struct usage *usage);
 /* Gives UNSET if the application has no quota. */
 int64_t app_quota(struct app *app);

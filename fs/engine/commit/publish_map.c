@@ -92,7 +92,7 @@ static int claim_slot(struct commit *commit, struct change *change)
     struct map_commit *own = map_commit_of(commit);
     struct slot *slot = own->attempt->slot;
     struct map_format *format = &own->shuffle->format;
-    while (slot->is_claimed)
+    while (slot->claimant)
         change_await_claims(change);
     int error = draft_check_verb(commit->draft);
     if (error || (error = check_against_shuffle(own)))
@@ -101,7 +101,7 @@ static int claim_slot(struct commit *commit, struct change *change)
         return draft_fail(commit->draft, error);
     ASSERT(!slot->map);
     change_apply(change);
-    slot->is_claimed = true;
+    slot->claimant = own->attempt;
     own->shuffle->claims++;
     if (commit->row.header_digest && !format->header_users) {
         buffer_free(&format->header);
@@ -135,7 +135,7 @@ static int save_map(struct commit *commit, struct change *change)
 static void end_slot_claim(struct map_commit *own, struct change *change)
 {
     change_apply(change);
-    own->attempt->slot->is_claimed = false;
+    own->attempt->slot->claimant = NULL;
     own->shuffle->claims--;
 }
 

@@ -16,6 +16,12 @@ void schedule_sweep(struct store *store, int64_t when)
     bring_forward(&store->schedule, &store->schedule.reclaim_due, when);
 }
 
+void schedule_sync(struct store *store)
+{
+    store->schedule.wants_sync = true;
+    schedule_sweep(store, 0);
+}
+
 void schedule_timers(struct store *store, int64_t when)
 {
     bring_forward(&store->schedule, &store->schedule.timers_due, when);

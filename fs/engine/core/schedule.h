@@ -15,6 +15,8 @@ void schedule_reclaim(any_object object);
 void schedule_retry(any_object object);
 /* Has the janitor look for things to free no later than `when`. */
 void schedule_sweep(struct store *store, int64_t when);
+/* Has the janitor sync meta.db now. */
+void schedule_sync(struct store *store);
 /* Has the janitor look at idle times and unsynced outputs no later than `when`. */
 void schedule_timers(struct store *store, int64_t when);
 /* Gives the next object to reclaim with the queue's reference, or NULL. */

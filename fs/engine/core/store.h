@@ -18,6 +18,7 @@ struct schedule {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     _Atomic int64_t reclaim_due, timers_due; /* These two can be read without the lock. */
+    _Atomic bool wants_sync;                 /* So can this. */
     bool is_stopping;
     STAILQ_HEAD(, object) to_reclaim; /* They are referenced. */
     TAILQ_HEAD(, output) unsynced;    /* The oldest comes first. */

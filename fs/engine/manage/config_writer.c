@@ -41,7 +41,7 @@ bool config_writer_has_unended_line(struct config_writer *writer)
     return writer->lines.partial.size;
 }
 
-/* Passes the key of the unended line, if it has one, to configure_check or configure_set. */
+/* Passes the key of the unended line, if it has one, to `submit`. */
 static int submit_unended_line(struct config_writer *writer,
                                int (*submit)(struct object *object, struct config *changes))
 {
@@ -58,7 +58,7 @@ int config_writer_check(struct config_writer *writer)
 
 int config_writer_close(struct config_writer *writer)
 {
-    int error = submit_unended_line(writer, configure_set);
+    int error = submit_unended_line(writer, configure_set_unheard);
     object_unref(writer->object);
     lines_free(&writer->lines);
     free(writer);

@@ -63,7 +63,7 @@ static int check_covers_commits(struct shuffle *shuffle, uint64_t maps)
 {
     struct slot *slot = shuffle_slot_from(shuffle, maps);
     for (; slot; slot = RB_NEXT(slot_tree, NULL, slot))
-        if (slot->map || slot->is_claimed)
+        if (slot->map || slot->claimant)
             return refuse(ERANGE, "maps=%llu leaves out map %llu, which has committed; give more",
                           (unsigned long long)maps, (unsigned long long)slot->number);
     return 0;
@@ -218,12 +218,25 @@ static int configure_folder(struct folder *folder, struct config *changes, bool 
     return 0;
 }
 
-int configure_set(struct object *object, struct config *changes)
+static int configure(struct object *object, struct config *changes, bool *needs_sync)
 {
     idle_note_use(object);
-    if (as_attempt(object))
-        return configure_attempt(as_attempt(object), changes);
+    return as_attempt(object) ? configure_attempt(as_attempt(object), changes)
+                              : configure_folder(folder_of(object), changes, needs_sync);
+}
+
+int configure_set(struct object *object, struct config *changes)
+{
     bool needs_sync = false;
-    int error = configure_folder(folder_of(object), changes, &needs_sync);
+    int error = configure(object, changes, &needs_sync);
     return needs_sync ? inheritance_sync(object) : error;
+}
+
+int configure_set_unheard(struct object *object, struct config *changes)
+{
+    bool needs_sync = false;
+    int error = configure(object, changes, &needs_sync);
+    if (needs_sync)
+        schedule_sync(object->store);
+    return error;
 }

@@ -6,6 +6,8 @@
 
 /* Sets all the keys of `changes`, or none. */
 int configure_set(struct object *object, struct config *changes);
+/* Does the same, but leaves any sync to the janitor, since nobody is waiting for the outcome. */
+int configure_set_unheard(struct object *object, struct config *changes);
 /* Gives what configure_set would, but changes nothing. */
 int configure_check(struct object *object, struct config *changes);
 

@@ -112,6 +112,12 @@ static int release_executor(struct executor *executor, struct survey *produced,
     save_release(&executor->folder, change);
     VECTOR_FOREACH(map, &produced->outputs)
         slot_save_release(as_map(*map), change);
+    /* A commit that is in its sync will take back its own row, but a crash may come first. */
+    VECTOR_FOREACH(draft, &produced->drafts) {
+        struct attempt *attempt = as_attempt(*draft);
+        if (attempt->slot->claimant == attempt && attempt->draft.unretracted)
+            attempt_save_retraction(attempt, change);
+    }
     int error = change_save(change);
     if (error)
         return error;

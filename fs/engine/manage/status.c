@@ -52,6 +52,11 @@ int object_usage(any_object any, struct usage *usage)
     case OBJECT_APP:
         add_app_usage(any.app, usage);
         break;
+    case OBJECT_MAP: {
+        LOCK(&object->domain->lock);
+        *usage = map_usage(any.map);
+        break;
+    }
     default:
         *usage =
             account_usage(as_shuffle(object) ? &any.shuffle->account : &any.named_blocks->account);

@@ -10,7 +10,8 @@ enum { MAP_SETS_KEPT = 4 };
 struct slot {
     uint64_t number;
     struct map *map; /* It is referenced, or NULL unless the map is committed. */
-    bool is_claimed; /* A commit is on its way to the disk, and its rivals must wait. */
+    /* This attempt's commit is on its way to the disk, and its rivals must wait. */
+    const struct attempt *claimant;
     int64_t digest, digest_format; /* These describe the bytes last committed, or are 0. */
     size_t announcement;           /* This is its map's place among the announcements, from 1. */
     TAILQ_HEAD(, attempt) attempts;

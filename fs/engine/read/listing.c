@@ -45,7 +45,8 @@ static int list_written(struct shuffle *shuffle, bool skips_empty, bool needs_on
     return vector_status(&list->numbers);
 }
 
-int view_list_partitions(struct shuffle *shuffle, enum view_kind kind, struct partition_list *list)
+static int list_partitions(struct shuffle *shuffle, enum view_kind kind,
+                           struct partition_list *list)
 {
     int error = view_check_whole(shuffle);
     if (error)
@@ -68,6 +69,25 @@ int view_list_partitions(struct shuffle *shuffle, enum view_kind kind, struct pa
     /* An empty result still has one file, with the header. */
     if (is_declared && empty_is_valid && !list->numbers.count)
         list->all_below = 1;
-    /* Something may have been removed while the partitions were gathered. */
-    return view_check_whole(shuffle);
+    return 0;
+}
+
+static uint64_t generation_of(struct shuffle *shuffle)
+{
+    LOCK(&shuffle->domain.lock);
+    return shuffle->generation;
+}
+
+/* A map that was released while the partitions were gathered is missing from them, even if it has
+ * been committed again since. */
+int view_list_partitions(struct shuffle *shuffle, enum view_kind kind, struct partition_list *list)
+{
+    for (;;) {
+        uint64_t generation = generation_of(shuffle);
+        int error = list_partitions(shuffle, kind, list);
+        if (error || (error = object_check(shuffle)) || generation == generation_of(shuffle))
+            return error;
+        vector_free(&list->numbers);
+        *list = (struct partition_list){0};
+    }
 }

@@ -1,5 +1,6 @@
 #include "fs/engine/store/janitor.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "fs/engine/core/refusals.h"
@@ -77,6 +78,8 @@ static void *run_janitor(void *context)
         if (timers_are_due)
             run_timers(store);
         int error = sweep(janitor);
+        if (!error && atomic_exchange(&store->schedule.wants_sync, false))
+            error = domain_sync(&store->domain);
         if (error && error != last_error)
             refusals_note_failure(store, error);
         if (error)

@@ -31,6 +31,12 @@ static int64_t take_due(struct schedule *schedule, int64_t until, output_vector 
     return MAX(output->committed_at, until) + SYNC_DELAY + ROUND_SLACK;
 }
 
+static int compare_domains(const void *left, const void *right)
+{
+    return COMPARE((uintptr_t)(*(struct output *const *)left)->object.domain,
+                   (uintptr_t)(*(struct output *const *)right)->object.domain);
+}
+
 /* Saves the rows of some outputs from `first` on that share a domain, and gives how many. */
 static size_t save_as_synced(const output_vector *outputs, size_t first)
 {
@@ -64,6 +70,7 @@ int64_t late_sync_run(struct store *store, int64_t until)
             refusals_note_failure(&(*output)->object, error);
         (*output)->is_on_disk = !error;
     }
+    vector_sort(&outputs, compare_domains);
     for (size_t saved = 0; saved < outputs.count;)
         saved += save_as_synced(&outputs, saved);
     VECTOR_FOREACH(output, &outputs) {

@@ -195,7 +195,7 @@ int attempt_abort(struct attempt *attempt)
         return error;
     attempt_save_removal(attempt, &change);
     /* Without a row, a restart would forget that the map has ever had an attempt. */
-    if (!attempt->slot->map && !attempt->slot->is_claimed)
+    if (!attempt->slot->map && !attempt->slot->claimant)
         slot_save_empty(shuffle, attempt->slot, &change);
     if ((error = change_save(&change)))
         return error;
@@ -204,20 +204,25 @@ int attempt_abort(struct attempt *attempt)
     return 0;
 }
 
-static int save_retraction(struct attempt *attempt)
+void attempt_save_retraction(struct attempt *attempt, struct change *change)
 {
     struct shuffle *shuffle = shuffle_of_attempt(attempt);
-    AUTO_CHANGE change = change_begin(&shuffle->domain);
-    /* The map's row may be a rival's by now. */
-    while (attempt->slot->is_claimed)
-        change_await_claims(&change);
-    meta_drop_blocks(change_meta(&change), datafile_options(attempt->draft.unretracted)->id);
+    meta_drop_blocks(change_meta(change), datafile_options(attempt->draft.unretracted)->id);
     if (!attempt->slot->map && object_is_alive(shuffle))
-        slot_save_empty(shuffle, attempt->slot, &change);
+        slot_save_empty(shuffle, attempt->slot, change);
     if (object_is_alive(attempt)) {
         struct attempt_row row = attempt_row_of(attempt);
-        meta_put_attempt(change_meta(&change), &row);
+        meta_put_attempt(change_meta(change), &row);
     }
+}
+
+static int save_retraction(struct attempt *attempt)
+{
+    AUTO_CHANGE change = change_begin(attempt->draft.object.domain);
+    /* The map's row may be a rival's by now. */
+    while (attempt->slot->claimant)
+        change_await_claims(&change);
+    attempt_save_retraction(attempt, &change);
     return change_save(&change);
 }
 

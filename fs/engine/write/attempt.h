@@ -55,6 +55,8 @@ void attempt_save_removal(const struct attempt *attempt, struct change *change);
 void attempt_enter(struct attempt *attempt, enum draft_state state, const char *cause);
 void attempt_leave(struct attempt *attempt, enum draft_state state);
 
+/* Writes the rows that take back its unretracted commit. No rival may have claimed its slot. */
+void attempt_save_retraction(struct attempt *attempt, struct change *change);
 /* Its lock is held for these two. The first takes back the row of a commit that failed, if any. */
 int attempt_retract(struct attempt *attempt);
 /* Frees what an attempt that is not open has no more use for. It can be tried again if it fails. */

@@ -19,7 +19,8 @@ static int choose_for_generated(const struct place *place, int flags,
     }
     switch (contents->kind) {
     case GENERATED_REFUSAL:
-        return refuse(-contents->error, "%s", contents->text.data);
+        error_set("%s", contents->text.data);
+        return error_negative(-contents->error);
     case GENERATED_WAIT:
         *kind = &wait_handle;
         return 0;

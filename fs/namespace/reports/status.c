@@ -2,8 +2,32 @@
 #include <stdio.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/text.h"
 #include "fs/namespace/reports/json_writer.h"
 #include "fs/namespace/reports/reports.h"
+
+enum { WIDE_PARTITIONS = 1 << 16 };
+
+#define AUTO_TURN __attribute__((cleanup(end_turn), unused)) pthread_mutex_t *
+
+/* A report takes about 60 bytes for each partition while it is made, so those that may be wide are
+ * made one at a time. `object` is a shuffle or a map. */
+static pthread_mutex_t *take_turn_if_wide(struct object *object)
+{
+    static pthread_mutex_t wide_report = PTHREAD_MUTEX_INITIALIZER;
+    struct usage usage;
+    object_usage(object, &usage);
+    int64_t declared = as_shuffle(object) ? shuffle_shape(as_shuffle(object)).partitions : UNSET;
+    if (usage.blocks <= WIDE_PARTITIONS || (declared != UNSET && declared <= WIDE_PARTITIONS))
+        return NULL;
+    return cleanup_lock(&wide_report);
+}
+
+static void end_turn(pthread_mutex_t **turn)
+{
+    if (*turn)
+        cleanup_unlock(turn);
+}
 
 static void put_count(struct json_writer *json, const char *key, int64_t count)
 {
@@ -102,6 +126,7 @@ static void put_progress(struct json_writer *json, const struct shuffle_status *
 
 static int describe_shuffle(struct json_writer *json, struct shuffle *shuffle)
 {
+    AUTO_TURN turn = take_turn_if_wide((struct object *)shuffle);
     __attribute__((cleanup(shuffle_status_free))) struct shuffle_status status = {0};
     AUTO_VECTOR size_vector sizes = {0};
     int error = shuffle_status(shuffle, &status);
@@ -174,10 +199,14 @@ int report_descriptor(struct shuffle *shuffle, uint64_t number, struct buffer *i
                                          [MAP_WRITING] = "writing",
                                          [MAP_COMMITTED] = "committed",
                                          [MAP_RELEASED] = "released"};
+    char name[NAME_LENGTH_MAX + 1];
+    *text_write_number(name, number) = '\0';
+    AUTO_UNREF struct object *map = shuffle_find(shuffle, name);
+    AUTO_TURN turn = as_map(map) ? take_turn_if_wide(map) : NULL;
     __attribute__((cleanup(descriptor_free))) struct descriptor descriptor = {0};
     AUTO_BUFFER path = {0};
     object_path(shuffle, &path);
-    int error = buffer_printf(&path, "/%llu", (unsigned long long)number);
+    int error = buffer_printf(&path, "/%s", name);
     if (error || (error = shuffle_describe_map(shuffle, number, &descriptor)))
         return error;
     struct json_writer json = {.into = into};
