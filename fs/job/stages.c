@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/unpack.h"
+#include "fs/base/input/unpack.h"
 #include "fs/client/input.h"
 #include "fs/job/places/output.h"
 #include "fs/job/places/warden.h"

@@ -3,7 +3,7 @@
 
 #include <iconv.h>
 
-#include "fs/base/unpack.h"
+#include "fs/base/input/unpack.h"
 #include "fs/records/options.h"
 #include "fs/records/read_ahead.h"
 

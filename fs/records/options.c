@@ -1,7 +1,7 @@
 #include "fs/records/options.h"
 
 #include "fs/base/cleanup.h"
-#include "fs/base/unpack.h"
+#include "fs/base/input/unpack.h"
 
 static enum record_format format_from_extension(const char *text, size_t size)
 {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "fs/base/source.h"
+#include "fs/base/input/source.h"
 
 struct read_ahead;
 

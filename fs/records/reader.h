@@ -6,7 +6,7 @@
  * limit gives -EMSGSIZE. After any failure a reader can only be closed. */
 #pragma once
 
-#include "fs/base/source.h"
+#include "fs/base/input/source.h"
 #include "fs/records/dialect.h"
 #include "fs/records/record.h"
 

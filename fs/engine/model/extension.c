@@ -4,9 +4,9 @@
 #include <sys/param.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/decompressor.h"
+#include "fs/base/input/decompressor.h"
+#include "fs/base/input/unpack.h"
 #include "fs/base/limits.h"
-#include "fs/base/unpack.h"
 
 enum { UNPACK_STEP = 32 * 1024 };
 

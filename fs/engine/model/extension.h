@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/base/buffer.h"
-#include "fs/base/source.h"
+#include "fs/base/input/source.h"
 
 enum format { FORMAT_BYTES, FORMAT_LINES, FORMAT_COMPRESSED, FORMAT_UNJOINABLE };
 

@@ -1,7 +1,7 @@
 /* A job's input files, as they were when it started. */
 #pragma once
 
-#include "fs/base/source.h"
+#include "fs/base/input/source.h"
 #include "fs/job/options.h"
 
 struct input {

@@ -1,6 +1,6 @@
 #include "fs/job/plan/plan.h"
 
-#include "fs/base/unpack.h"
+#include "fs/base/input/unpack.h"
 #include "fs/job/plan/probes.h"
 #include "fs/records/reader.h"
 

@@ -1,7 +1,7 @@
 /* The output of --map's CMD for one piece of one input, as a source of records. */
 #pragma once
 
-#include "fs/base/unpack.h"
+#include "fs/base/input/unpack.h"
 #include "fs/job/tasks/command.h"
 
 struct mapper {

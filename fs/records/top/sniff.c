@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/decompressor.h"
 #include "fs/base/error.h"
+#include "fs/base/input/decompressor.h"
 #include "fs/records/scan/scanner.h"
 
 #define UNLESS_LENIENT ", or --lenient to take it as it is"

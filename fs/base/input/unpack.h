@@ -2,7 +2,7 @@
  * bytes show. Other inputs pass through unchanged. */
 #pragma once
 
-#include "fs/base/source.h"
+#include "fs/base/input/source.h"
 
 /* It allows `xz -9`, `zstd --ultra -22` and `zstd --long`. */
 enum { UNPACK_MEMORY_DEFAULT = 129 << 20 };

@@ -1,12 +1,12 @@
-#include "fs/base/unpack.h"
+#include "fs/base/input/unpack.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "fs/base/decompressor.h"
 #include "fs/base/error.h"
+#include "fs/base/input/decompressor.h"
 
 enum { PACKED_BUFFER_SIZE = 128 << 10, STEP_SIZE_MAX = 1 << 30 };
 

@@ -1,4 +1,4 @@
-#include "fs/base/decompressor.h"
+#include "fs/base/input/decompressor.h"
 
 #include <bzlib.h>
 #include <isa-l/igzip_lib.h>

@@ -1,4 +1,4 @@
-#include "fs/base/source.h"
+#include "fs/base/input/source.h"
 
 #include <unistd.h>
 
