@@ -253,8 +253,12 @@ static int fill_from_scans(struct batch *batch, struct text_buffer *text, const 
     while (!result && text->at < stop && !is_full(batch)) {
         if (misses_left)
             misses_left = take_stretch(batch, text, stop) ? STRETCH_MISSES : misses_left - 1;
-        if (text->at < stop && !is_full(batch))
+        const char *line = text->at;
+        if (line < stop && !is_full(batch))
             result = take_record(batch, text);
+        /* A byte order mark counts towards its record's start, by which a range claims it. */
+        if (result == SCAN_UNFINISHED)
+            text->at = line;
     }
     return result;
 }
