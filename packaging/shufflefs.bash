@@ -4,7 +4,7 @@
 _shufflefs_mount_options() {
     local choices=(
         direct_io={on,off} durability={power,process} compression={none,lz4,zstd}
-        log_level={error,warning,info,debug} attempt_ttl= ttl= quota= reserve= key_file= log_file= ro allow_other
+        log_level={error,warning,info,debug} attempt_ttl= ttl= quota= reserve= cache= key_file= log_file= ro allow_other
     )
     local option=${cur##*,}
     # Readline replaces only what follows the last = of the word.

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import commit, run, status
+from harness import commit, metric, run, status
 from support import contents, ls, noise, read, store_snapshot
 
 
@@ -146,8 +146,19 @@ def test_a_newer_store_is_refused_untouched(mount):
 
 def test_bad_options_are_named(mounts):
     mount = mounts(start=False)
-    for option in ("compression=gzip", "quota=lots", "log_level=loud", "reserve=x", "colour=red"):
+    for option in "compression=gzip quota=lots log_level=loud reserve=x cache=1 colour=red".split():
         assert_refuses(mount, option.partition("=")[0], options=option)
+
+
+def test_the_cache_keeps_to_its_size(mounts):
+    mount = mounts("cache=1M")
+    shuffle = mount.shuffle(maps=40)
+    blocks = {partition: bytes([partition]) * 1000 for partition in range(100)}
+    for number in range(40):
+        commit(shuffle, number, blocks)
+    for partition, block in blocks.items():
+        assert (shuffle / ".reduce" / str(partition)).read_bytes() == block * 40
+    assert 0 < metric(mount, "cache_bytes") <= 1 << 20
 
 
 def test_a_file_is_neither_a_store_nor_a_mount_point(mounts):

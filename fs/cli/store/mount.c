@@ -39,6 +39,7 @@ static const char usage[] =
     "  -o log_level=LEVEL error, warning, info (the default) or debug\n"
     "  -o log_file=PATH   log there instead of to syslog\n"
     "  -o reserve=SIZE    how much of the disk to leave free (1%, at most 64M)\n"
+    "  -o cache=SIZE      the memory for cached reads (96M)\n"
     "  -o ro              open the store for inspection, and change nothing\n"
     "  -o allow_other     let other users in, subject to owners and modes\n"
     "\n"
