@@ -439,8 +439,9 @@ static void reply_listing(fuse_req_t request, fuse_ino_t node, size_t size, off_
         if (with_entries && listed.ends_batch)
             break;
     }
+    /* The C library takes ENOENT for the end, so a released folder would seem to be empty. */
     if (more < 0)
-        reply_error(request, node, NULL, more);
+        reply_error(request, node, NULL, more == -ENOENT ? -ESTALE : more);
     else
         fuse_reply_buf(request, bytes, filled);
 }

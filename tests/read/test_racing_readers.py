@@ -7,7 +7,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from errno import EAGAIN, ENODATA, ENOENT, ESTALE
 
-from harness import commit, create, eventually
+import pytest
+from harness import commit, create, eventually, refused
 from support import configure, ls, noise, put
 
 # The kernel retries a path once when a folder in it dies under the walk, and then says ESTALE.
@@ -153,3 +154,13 @@ def test_generated_files_open_for_many_readers_at_once(mount):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(reader, range(8)))
+
+
+@pytest.mark.parametrize("folder", [".", "0", ".reduce", ".by-partition", ".by-partition/0"])
+def test_a_folder_released_once_it_is_open_does_not_list_as_empty(mount, folder):
+    shuffle = mount.shuffle(maps=1)
+    commit(shuffle, 0, {0: b"block"})
+    with os.scandir(shuffle / folder) as entries:
+        create(shuffle / ".release")
+        with refused(ESTALE):
+            list(entries)
