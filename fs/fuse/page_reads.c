@@ -12,6 +12,8 @@ enum {
 
 /* Holds a range of a file that never changes. */
 struct window_slot {
+    int users; /* the cache's lock protects these two */
+    fuse_ino_t used_for;
     pthread_mutex_t lock; /* protects the rest, and is held while they are read from the store */
     fuse_ino_t node;
     uint64_t start, end;
@@ -19,13 +21,18 @@ struct window_slot {
 };
 
 struct window_cache {
+    pthread_mutex_t lock; /* a leaf */
     struct window_slot slots[SLOTS];
 };
 
 struct window_cache *window_cache_new(void)
 {
     struct window_cache *cache = aligned_alloc(_Alignof(struct window_cache), sizeof *cache);
-    for (int i = 0; cache && i < SLOTS; i++) {
+    if (!cache)
+        return NULL;
+    pthread_mutex_init(&cache->lock, NULL);
+    for (int i = 0; i < SLOTS; i++) {
+        cache->slots[i].users = 0;
         pthread_mutex_init(&cache->slots[i].lock, NULL);
         cache->slots[i].node = 0;
     }
@@ -53,30 +60,69 @@ static int answer_from_store(struct open_file *opened, fuse_req_t request, uint6
     return 0;
 }
 
+/* Checks the rest of the window without keeping it. */
+static int answer_without_slot(struct open_file *opened, fuse_req_t request, uint64_t offset,
+                               uint64_t end)
+{
+    if (starts_a_window(offset, end)) {
+        ssize_t got =
+            handle_read(opened->handle, end, roundup(end, WINDOW_SIZE) - end, worker_buffer());
+        if (got < 0)
+            return got;
+    }
+    return answer_from_store(opened, request, offset, end - offset);
+}
+
+/* Reads of one file wait for each other, since they want the same bytes. They do not wait for
+ * another file's, which may be slow. Gives the slot locked, or NULL. */
+static struct window_slot *take_slot(struct window_cache *cache, fuse_ino_t node)
+{
+    struct window_slot *slot = &cache->slots[XXH3_64bits(&node, sizeof node) % SLOTS];
+    {
+        HOLD(&cache->lock);
+        if (slot->users && slot->used_for != node)
+            return NULL;
+        slot->users++;
+        slot->used_for = node;
+    }
+    pthread_mutex_lock(&slot->lock);
+    return slot;
+}
+
+static void give_slot_back(struct window_cache *cache, struct window_slot *slot)
+{
+    pthread_mutex_unlock(&slot->lock);
+    HOLD(&cache->lock);
+    slot->users--;
+}
+
+static int fill_slot(struct window_slot *slot, struct open_file *opened, uint64_t offset,
+                     uint64_t end)
+{
+    slot->node = 0;
+    ssize_t got =
+        handle_read(opened->handle, offset, roundup(end, WINDOW_SIZE) - offset, slot->bytes);
+    if (got < 0)
+        return got;
+    slot->node = opened->node;
+    slot->start = offset;
+    slot->end = offset + got;
+    return 0;
+}
+
 static int answer_for_fixed_file(struct open_file *opened, fuse_req_t request, uint64_t offset,
                                  uint64_t end)
 {
-    fuse_ino_t node = opened->node;
-    struct window_slot *slot =
-        &opened->session->windows->slots[XXH3_64bits(&node, sizeof node) % SLOTS];
-    {
-        HOLD(&slot->lock);
-        if (starts_a_window(offset, end)) {
-            slot->node = 0;
-            ssize_t got = handle_read(opened->handle, offset, roundup(end, WINDOW_SIZE) - offset,
-                                      slot->bytes);
-            if (got < 0)
-                return got;
-            slot->node = node;
-            slot->start = offset;
-            slot->end = offset + got;
-        }
-        if (slot->node == node && slot->start <= offset && end <= slot->end) {
-            fuse_reply_buf(request, slot->bytes + (offset - slot->start), end - offset);
-            return 0;
-        }
-    }
-    return answer_from_store(opened, request, offset, end - offset);
+    struct window_cache *cache = opened->session->windows;
+    struct window_slot *slot = take_slot(cache, opened->node);
+    if (!slot)
+        return answer_without_slot(opened, request, offset, end);
+    int error = starts_a_window(offset, end) ? fill_slot(slot, opened, offset, end) : 0;
+    bool has_bytes = slot->node == opened->node && slot->start <= offset && end <= slot->end;
+    if (has_bytes)
+        fuse_reply_buf(request, slot->bytes + (offset - slot->start), end - offset);
+    give_slot_back(cache, slot);
+    return error || has_bytes ? error : answer_from_store(opened, request, offset, end - offset);
 }
 
 static int answer_checked(struct open_file *opened, fuse_req_t request, uint64_t offset,
@@ -87,13 +133,7 @@ static int answer_checked(struct open_file *opened, fuse_req_t request, uint64_t
         return answer_from_store(opened, request, offset, size);
     if (offset < fixed_size)
         return answer_for_fixed_file(opened, request, offset, MIN(end, fixed_size));
-    if (starts_a_window(offset, end)) {
-        ssize_t got =
-            handle_read(opened->handle, end, roundup(end, WINDOW_SIZE) - end, worker_buffer());
-        if (got < 0)
-            return got;
-    }
-    return answer_from_store(opened, request, offset, size);
+    return answer_without_slot(opened, request, offset, end);
 }
 
 /* A page is asked for as read-ahead, and after a failure once more only if a program needs it. */

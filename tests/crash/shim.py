@@ -7,7 +7,7 @@ import os
 from harness import Mount
 from load.effort import built
 
-KILL, STALL = 0, -1
+KILL, STALL, STALL_ONE = 0, -1, -2
 
 
 class Call(enum.IntEnum):
@@ -24,7 +24,7 @@ class ShimMount(Mount):
     def __init__(self, folder, options, trace=False):
         self.disk, self.trace = folder / "disk", folder / "trace"
         self.disk.mkdir(parents=True, exist_ok=True)
-        (folder / "fault").write_bytes(bytes(32))
+        (folder / "fault").write_bytes(bytes(40))
         with (folder / "fault").open("r+b") as file:
             self.fault = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         environment = {
@@ -53,12 +53,16 @@ class ShimMount(Mount):
 
     def arm(self, call, nth, error):
         """Fails the nth `call` from now with `error`, or KILLs the daemon there. With STALL,
-        that call and all later ones wait for disarm."""
+        that call and all later ones wait for disarm. With STALL_ONE, only that call does."""
         self.fault[1], self.fault[2], self.fault[3] = 0, nth, error
         self.fault[0] = call
 
     def counted(self):
         return self.fault[1]
+
+    def allocated_bytes(self):
+        """All that the daemon has asked malloc for: a measure of work that no clock affects."""
+        return self.fault[4]
 
     def disarm(self):
         """Returns how many calls were counted."""

@@ -9,14 +9,16 @@
 
 #include "tests/crash/shim.h"
 
-enum { STALL = -1 };
+/* These stand in for an error. The Nth call, or it and all later ones, wait until the count stops.
+ */
+enum { STALL = -1, STALL_ONE = -2 };
 
 struct fault {
     _Atomic int64_t call;  /* the kind to count; 0 for none */
     _Atomic int64_t count; /* how many of them there have been */
     _Atomic int64_t nth;
-    _Atomic int64_t
-        error; /* 0 kills; STALL makes it and all later ones wait until the count stops */
+    _Atomic int64_t error;           /* 0 kills */
+    _Atomic int64_t allocated_bytes; /* the sum of all that the daemon has asked for */
 };
 
 static struct fault *fault;
@@ -38,9 +40,11 @@ bool fault_strikes(enum call call)
     if (!fault || fault->call != call)
         return false;
     int64_t number = ++fault->count;
-    while (fault->error == STALL && fault->call == call && number >= fault->nth)
+    bool stalls = (fault->error == STALL && number >= fault->nth) ||
+                  (fault->error == STALL_ONE && number == fault->nth);
+    while (stalls && fault->call == call)
         usleep(1000);
-    if (number != fault->nth || fault->error == STALL)
+    if (number != fault->nth || stalls)
         return false;
     if (!fault->error) {
         trace_lock(); /* so that no change is made and left unrecorded */
@@ -52,8 +56,10 @@ bool fault_strikes(enum call call)
 
 /* The loader, libc and libcrypto allocate for their own ends, in ways that the daemon cannot
  * influence, so their calls are not counted. */
-static bool allocation_fails(const void *caller)
+static bool allocation_fails(const void *caller, size_t size)
 {
+    if (fault)
+        fault->allocated_bytes += (int64_t)size;
     if (!fault || fault->call != CALL_ALLOCATE)
         return false;
     Dl_info library;
@@ -63,34 +69,34 @@ static bool allocation_fails(const void *caller)
     return fault_strikes(CALL_ALLOCATE);
 }
 
-#define ALLOCATE(call) (allocation_fails(__builtin_return_address(0)) ? NULL : (call))
+#define ALLOCATE(size, call) (allocation_fails(__builtin_return_address(0), size) ? NULL : (call))
 
 void *malloc(size_t size)
 {
-    return ALLOCATE(REAL(malloc)(size));
+    return ALLOCATE(size, REAL(malloc)(size));
 }
 
 void *calloc(size_t count, size_t size)
 {
-    return ALLOCATE(REAL(calloc)(count, size));
+    return ALLOCATE(count * size, REAL(calloc)(count, size));
 }
 
 void *realloc(void *memory, size_t size)
 {
-    return ALLOCATE(REAL(realloc)(memory, size));
+    return ALLOCATE(size, REAL(realloc)(memory, size));
 }
 
 void *aligned_alloc(size_t alignment, size_t size)
 {
-    return ALLOCATE(REAL(aligned_alloc)(alignment, size));
+    return ALLOCATE(size, REAL(aligned_alloc)(alignment, size));
 }
 
 char *strdup(const char *text)
 {
-    return ALLOCATE(REAL(strdup)(text));
+    return ALLOCATE(strlen(text), REAL(strdup)(text));
 }
 
 char *strndup(const char *text, size_t size)
 {
-    return ALLOCATE(REAL(strndup)(text, size));
+    return ALLOCATE(strnlen(text, size), REAL(strndup)(text, size));
 }
