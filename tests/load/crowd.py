@@ -15,7 +15,7 @@ import shutil
 import signal
 import time
 
-from harness import create
+from harness import configure, create
 
 MAPS, PARTITIONS = 4, 3
 SHUFFLES = {
@@ -24,6 +24,9 @@ SHUFFLES = {
     "lz4": "compression=lz4\n",
     "zstd": "compression=zstd\ndurability=process\n",
 }
+EXECUTORS = ["one", "two"]
+# The second application is released whenever it is idle, and its attempts expire almost at once.
+BRIEF_SETTINGS = {"ttl": "0.05s", "attempt_ttl": "0.02s"}
 # What a client may be told when another has got there first, or has removed what it works on.
 RACES = "ENOENT EEXIST ECANCELED EAGAIN ENODATA ENOTEMPTY ESTALE EBUSY EINTR".split()
 RACE_ERRORS = {getattr(errno, name) for name in RACES}
@@ -57,6 +60,8 @@ class Client:
         attempt = shuffle / f"{number}.{self.random.getrandbits(64):x}"
         attempt.mkdir()
         try:
+            if self.random.random() < 0.5:
+                self.name_executor(attempt)
             for partition in range(PARTITIONS):
                 store_file(attempt / str(partition), block(number, partition))
             if self.random.random() < 0.3:
@@ -67,6 +72,15 @@ class Client:
         except OSError:
             create(attempt / ".abort")
             raise
+
+    def name_executor(self, attempt):
+        executor = self.app / ".executors" / self.random.choice(EXECUTORS)
+        executor.mkdir(exist_ok=True)
+        try:
+            configure(attempt, executor=executor.name)
+        except OSError as error:  # EINVAL says that the executor has just been released
+            if error.errno != errno.EINVAL:
+                raise
 
     def read_block(self, shuffle, number, partition):
         assert (shuffle / str(number) / str(partition)).read_bytes() == block(number, partition)
@@ -97,6 +111,40 @@ class Client:
         for path in (shuffle / ".status", shuffle / ".descriptors" / str(number)):
             assert json.loads(path.read_bytes())
 
+    def report(self, shuffle, number, _):
+        executor = self.app / ".executors" / self.random.choice(EXECUTORS)
+        folder = self.random.choice([self.app.parent, self.app, executor, shuffle / str(number)])
+        found = json.loads((folder / ".status").read_bytes())
+        assert all(value >= 0 for value in found.values() if isinstance(value, int)), found
+
+    def list_partitions(self, shuffle, *_):
+        names = sorted(os.listdir(shuffle / ".reduce"))
+        assert names[0].startswith("INCOMPLETE") or names == list(map(str, range(PARTITIONS)))
+
+    def change_settings(self, shuffle, number, _):
+        configure(self.app, quota=f"{100 + number}G", ttl=f"{1 + number}h")
+        assert "durability=" in (shuffle / ".config").read_text()
+        os.utime(shuffle)
+        os.utime(shuffle / str(number))
+
+    def outlive_ttl(self, shuffle, number, partition):
+        """Works in an application of few clients, so that the janitor finds it idle mid-step."""
+        app = self.app.with_name(f"brief{self.random.randrange(8)}")
+        app.mkdir(exist_ok=True)
+        configure(app, **BRIEF_SETTINGS)
+        attempt = app / shuffle.name / f"{number}.{self.random.getrandbits(64):x}"
+        attempt.mkdir(parents=True)
+        draft = app / ".blocks" / f".{attempt.name}"
+        store_file(attempt / str(partition), block(number, partition))
+        store_file(draft, block(number, partition))
+        time.sleep(self.random.uniform(0, 0.06))
+        create(attempt / ".commit")
+        draft.rename(draft.with_name(attempt.name))
+        assert draft.with_name(attempt.name).read_bytes() == block(number, partition)
+
+    def release_executor(self, *_):
+        create(self.app / ".executors" / self.random.choice(EXECUTORS) / ".release")
+
     def put(self, _, number, partition):
         draft = self.app / ".blocks" / f".{self.random.getrandbits(64):x}"
         name = draft.with_name(f"{number}-{partition}")
@@ -125,7 +173,12 @@ class Client:
         reduce: 20,
         wait: 3,
         inspect: 5,
+        report: 5,
+        list_partitions: 3,
+        change_settings: 3,
         put: 5,
+        outlive_ttl: 3,
+        release_executor: 2,
         release_map: 4,
         remove_map: 1,
         release_shuffle: 2,

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import ROOT
 
 MIB = 1 << 20
+MEMORY_ALLOWED = 256 * MIB
 SOAK = bool(os.environ.get("SHUFFLEFS_SOAK"))
 SEED = int(os.environ.get("SHUFFLEFS_SEED", "1"))
 

@@ -28,6 +28,7 @@ def test_clients_under_the_program_under_test(mount):
 def held_when_empty(mount):
     """What the daemon still holds once everything has been released."""
     create(mount.path / "app" / ".release")
+    eventually(lambda: not os.listdir(mount.path), "the idle applications to be released")
     eventually(lambda: not mount.data_files(), "the data files to go")
     assert status(mount.path)["stored_bytes"] == 0
     return {

@@ -5,9 +5,7 @@ import os
 import time
 
 from harness import assert_sound, attempt, commit, create, eventually, refused, status
-from load.effort import MIB, capped, cpu_seconds, memory, report, sized
-
-MEMORY_ALLOWED = 256 * MIB
+from load.effort import MEMORY_ALLOWED, MIB, capped, cpu_seconds, memory, report, sized
 
 
 def timed_restart(mount):
