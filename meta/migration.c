@@ -26,7 +26,8 @@ static const struct change {
       {"data_stored", .old_name = "log_stored"},
       {"origin", .value = "NULL"},
       {"digest_format", .value = "1"},
-      {"header_mode", .value = "420" /* 0644 */}}},
+      {"header_mode", .value = "420" /* 0644 */},
+      {"newline", .value = "0"}}},
     {"block_sizes", {{"datafile", .old_name = "log"}}},
     {"removed_blocks", {{"datafile", .old_name = "log"}}},
 };

@@ -79,7 +79,8 @@ struct blob {
     FIELD(TEXT, origin, .added = true) /* what its writer says it was made from, or NULL */        \
     /* The store format whose rule made `digest`. */                                               \
     FIELD(NUMBER, digest_format, .added = true, .migrated = 1)                                     \
-    FIELD(NUMBER, header_mode, .added = true, .migrated = 0644) /* of its .header */
+    FIELD(NUMBER, header_mode, .added = true, .migrated = 0644) /* of its .header */               \
+    FIELD(NUMBER, newline, .added = true) /* in CSV or TSV: 1 for LF, 2 for CRLF, else 0 */
 
 #define NUMBER_MEMBER(name) int64_t name;
 #define TEXT_MEMBER(name) const char *name;

@@ -43,6 +43,18 @@ bool name_is_partition(const char *name, uint64_t *partition, const char **exten
     return *extension != name && name_is_extension(*extension);
 }
 
+bool name_is_partition_folder(const char *name, uint64_t *partition)
+{
+    const char *end = strchrnul(name, '/'), *number = end;
+    while (number > name && isdigit((unsigned char)number[-1]))
+        number--;
+    if (number == end || (number > name && number[-1] != '='))
+        return false;
+    if (!text_take_number(&number, UINT64_MAX, partition))
+        *partition = UINT64_MAX;
+    return true;
+}
+
 bool name_is_control_file(const char *name)
 {
     static const char *const names[] = {".data", ".index", ".checksums", ".header", ".state"};

@@ -213,7 +213,7 @@ uint64_t attempt_map_number(const struct attempt *attempt);
 bool attempt_is_in_place(const struct attempt *attempt);
 bool attempt_is_open(const struct attempt *attempt);
 /* `new_name` is the name that the caller will know the map by, or NULL for the attempt's own. */
-int attempt_commit(struct attempt *attempt, const char *new_name);
+int attempt_commit(struct attempt *attempt, const char *new_name, const struct caller *caller);
 int attempt_abort(struct attempt *attempt);
 int attempt_checkpoint(struct attempt *attempt);
 int attempt_rollback(struct attempt *attempt);
@@ -228,13 +228,24 @@ struct attempt_note *attempt_offer_note(struct attempt *attempt, struct attempt_
 
 enum file_access { FILE_READ, FILE_WRITE };
 
+/* An attempt may hold partition folders, one level deep. Each is a file that has no bytes. In these
+ * calls `folder` is an attempt, or one of its partition folders. */
+
 /* The new file is open. A failure to create or write a file fails its attempt. */
-int attempt_create_file(struct attempt *attempt, const char *name, struct owner owner,
+int attempt_create_file(any_object folder, const char *name, struct owner owner,
                         enum file_access access, struct file **file);
-int attempt_find_file(struct attempt *attempt, const char *name, struct file **file);
-int attempt_list_files(struct attempt *attempt, name_vector *names);
-int attempt_remove_file(struct attempt *attempt, const char *name);
-int attempt_rename_file(struct attempt *attempt, const char *name, const char *new_name);
+int attempt_create_folder(any_object folder, const char *name, struct owner owner,
+                          struct file **file);
+int attempt_find_file(any_object folder, const char *name, struct file **file);
+/* A partition folder's name is listed with a slash at its end. */
+int attempt_list_files(any_object folder, name_vector *names);
+/* A partition folder must be empty to be removed or replaced. */
+int attempt_remove_file(any_object folder, const char *name);
+/* Both folders belong to one attempt. */
+int attempt_rename_file(any_object folder, const char *name, any_object new_folder,
+                        const char *new_name);
+/* Gives the attempt that an object is or is in, without a reference; or else NULL. */
+struct attempt *attempt_of(any_object object);
 
 /* Starts a named block under a temporary name, and gives its one file, open. */
 int put_begin(struct named_blocks *blocks, const char *name, struct owner owner,
@@ -265,6 +276,7 @@ int file_check(struct file *file);
 void file_path(struct file *file, struct buffer *into);
 /* Whether it is a file of an attempt that holds no blocks, such as .index. */
 bool file_is_bookkeeping(struct file *file);
+bool file_is_folder(const struct file *file);
 struct file_attributes file_attributes(struct file *file);
 void file_set_owner(struct file *file, struct owner owner);
 
@@ -275,6 +287,8 @@ uint64_t map_number(const struct map *map);
 const char *map_extension(const struct map *map);
 /* Whether a name with this extension can stand for one of the map's blocks. */
 bool map_accepts_extension(struct map *map, const char *extension);
+/* Gives the shuffle's header, or -ENOENT if this map had none. */
+int map_read_header(struct map *map, struct buffer *into, struct owner *owner);
 /* Lists the partitions whose blocks have not been removed. */
 int map_list_partitions(struct map *map, number_vector *partitions);
 int map_remove_block(struct map *map, uint32_t partition);

@@ -8,7 +8,7 @@ static int describe_place(const struct place *place, struct entry *entry)
         *entry = place->generated->entry;
     } else if (place->kind == PLACE_VERB) {
         entry_for_verb(place->node, entry);
-    } else if (place->kind == PLACE_FILE) {
+    } else if (as_file(place->object)) {
         entry_for_file(as_file(place->object), entry);
     } else if (place->kind == PLACE_BLOCK) {
         struct file_attributes attributes;
@@ -28,7 +28,8 @@ int namespace_stat(struct namespace *space, node_id node, struct entry *entry)
     AUTO_PLACE place;
     int error = place_find(space, node, &place);
     /* The kernel checks the mode of a working folder even to leave it. No name leads here. */
-    if (error == -ESTALE && space->is_shared && node_class_of(node) == NODE_FOLDER) {
+    bool is_folder = node_class_of(node) == NODE_FOLDER || place.kind == PLACE_INNER_FOLDER;
+    if (error == -ESTALE && space->is_shared && is_folder) {
         entry_fill(entry, node, S_IFDIR, (struct owner){.mode = 0755}, 0);
         return 0;
     }
@@ -80,10 +81,10 @@ int namespace_change(struct namespace *space, const struct caller *caller, node_
     int error = place_find(space, node, &place);
     if (error)
         return error;
-    bool can_change = place.kind == PLACE_FILE || place_is_own_folder(&place);
+    struct file *file = as_file(place.object);
+    bool can_change = file || place_is_own_folder(&place);
     if (can_change)
-        error = place.kind == PLACE_FILE ? change_file(as_file(place.object), change)
-                                         : change_folder(&place, caller, change);
+        error = file ? change_file(file, change) : change_folder(&place, caller, change);
     if (error || (error = describe_place(&place, entry)))
         return error;
     return can_change || can_ignore_change(&place, change, entry) ? 0 : refuse_change_in(&place);

@@ -67,10 +67,16 @@ static int generate_wait(const struct place *place, const struct caller *caller,
     return 0;
 }
 
-static int act_commit(struct attempt *attempt, const struct caller *caller)
+static int generate_header(const struct place *place, const struct caller *caller,
+                           struct contents *contents)
 {
     (void)caller;
-    return attempt_commit(attempt, NULL);
+    return map_read_header(as_map(place->object), &contents->text, &contents->owner);
+}
+
+static int act_commit(struct attempt *attempt, const struct caller *caller)
+{
+    return attempt_commit(attempt, NULL, caller);
 }
 
 static int act_abort(struct attempt *attempt, const struct caller *caller)
@@ -107,6 +113,7 @@ static const struct control_name control_names[] = {
     {".release", CONTROL_VERB, ANYWHERE, .act = NULL},
     {".config", CONTROL_FILE, CONFIGURABLE, .generate = generate_config},
     {".status", CONTROL_FILE, CONFIGURABLE | IN(TOP) | IN(MAP), .generate = generate_status},
+    {".header", CONTROL_FILE, IN(MAP), .generate = generate_header},
     {".wait", CONTROL_FILE, IN(SHUFFLE), .generate = generate_wait},
     {".help", CONTROL_FILE, IN(TOP), .generate = generate_help},
     {".errors", CONTROL_FILE, IN(TOP), .generate = generate_errors},

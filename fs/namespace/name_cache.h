@@ -2,8 +2,9 @@
  *
  * The kernel is never told to drop a name: that call takes a folder's lock, and a daemon that was
  * killed while waiting for it could never die. So a folder's name is cached for good, and its node
- * answers that it is gone. A file's name is not cached at all, except that a block's is cached for
- * a moment after a listing. A release waits until that moment has passed. */
+ * answers that it is gone. The names of files and of partition folders are not cached at all,
+ * except that a block's is cached for a moment after a listing. A release waits until that moment
+ * has passed. */
 #pragma once
 
 #include <stdatomic.h>

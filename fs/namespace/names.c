@@ -128,6 +128,8 @@ int namespace_rmdir(struct namespace *space, const struct caller *caller, node_i
     if (error || (error = find_child(
                       &folder, &(struct name_request){.caller = caller, .name = name}, &child)))
         return error;
+    if (child.kind == PLACE_INNER_FOLDER)
+        return attempt_remove_file(folder.object, name);
     if (!place_is_own_folder(&child))
         return refuse_control_name();
     if (child.kind == PLACE_ATTEMPT && (error = check_may_end(caller, child.object)))
@@ -138,24 +140,31 @@ int namespace_rmdir(struct namespace *space, const struct caller *caller, node_i
     return error;
 }
 
-/* Whether mv could copy a file to that name. It does so after EXDEV, and then removes the original,
- * which must never happen to a whole attempt or a block. */
-static bool takes_copy(struct namespace *space, node_id node, const char *name)
+static bool is_in_attempt(const struct place *folder)
 {
-    AUTO_PLACE folder;
-    return !place_find(space, node, &folder) && !namespace_is_verb(name) &&
-           (folder.kind == PLACE_ATTEMPT || (folder.kind == PLACE_BLOCKS && name[0] == '.'));
+    return folder->kind == PLACE_ATTEMPT || folder->kind == PLACE_INNER_FOLDER;
 }
 
-static int rename_within(const struct place *folder, const struct name_request *request,
-                         const char *new_name)
+/* Whether mv could copy a file to that name. It does so after EXDEV, and then removes the original,
+ * which must never happen to a whole attempt or a block. */
+static bool takes_copy(const struct place *folder, const char *name)
+{
+    return !namespace_is_verb(name) &&
+           (is_in_attempt(folder) || (folder->kind == PLACE_BLOCKS && name[0] == '.'));
+}
+
+static int rename_in_attempt(const struct place *folder, const char *name,
+                             const struct place *new_folder, const char *new_name)
+{
+    if (control_name_in(folder->kind, name) || control_name_in(new_folder->kind, new_name))
+        return refuse_control_name();
+    return attempt_rename_file(folder->object, name, new_folder->object, new_name);
+}
+
+static int commit_by_rename(const struct place *folder, const struct name_request *request,
+                            const char *new_name)
 {
     const struct folder_operations *operations = operations_of(folder);
-    if (operations->rename) {
-        if (control_name_in(folder->kind, request->name) || control_name_in(folder->kind, new_name))
-            return refuse_control_name();
-        return operations->rename(folder, request->name, new_name);
-    }
     /* The kernel may still have the name of an attempt that has ended. */
     AUTO_PLACE child = {0};
     int error = find_child(folder, request, &child);
@@ -169,7 +178,7 @@ static int rename_within(const struct place *folder, const struct name_request *
         return error;
     if (as_put(draft))
         return put_commit(as_put(draft), new_name);
-    if ((error = attempt_commit(as_attempt(draft), new_name)))
+    if ((error = attempt_commit(as_attempt(draft), new_name, request->caller)))
         attempt_note_refusal(as_attempt(draft));
     return error;
 }
@@ -183,10 +192,15 @@ int namespace_rename(struct namespace *space, const struct caller *caller, node_
         return error;
     if (folder.kind == PLACE_MAP)
         return refuse_change_in(&folder);
+    AUTO_PLACE new_folder;
+    if ((error = place_find(space, new_parent, &new_folder)))
+        return error;
+    if (is_in_attempt(&folder) && attempt_of(folder.object) == attempt_of(new_folder.object))
+        return rename_in_attempt(&folder, name, &new_folder, new_name);
     if (new_parent == parent)
-        return rename_within(&folder, &(struct name_request){.caller = caller, .name = name},
-                             new_name);
-    if (folder.kind == PLACE_ATTEMPT && takes_copy(space, new_parent, new_name))
+        return commit_by_rename(&folder, &(struct name_request){.caller = caller, .name = name},
+                                new_name);
+    if (is_in_attempt(&folder) && takes_copy(&new_folder, new_name))
         return -EXDEV;
     return refuse(EPERM, "nothing moves from one folder to another; copy it, or to commit use "
                          "mv -T MAP.TAG MAP");

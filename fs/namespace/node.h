@@ -17,6 +17,7 @@ enum node_class {
     NODE_FILE,
     NODE_GENERATED,
     NODE_VERB,
+    NODE_INNER_FOLDER, /* This is a partition folder in an attempt. */
     NODE_PARTITION = 8
 };
 

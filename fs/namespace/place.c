@@ -22,8 +22,8 @@ static uint64_t decode_node(struct place *place)
     enum node_class class = node_class_of(place->node);
     uint64_t number = place->node & NODE_NUMBER_MASK;
     place->partition = number & PARTITION_MAX;
-    if (class == NODE_FILE) {
-        place->kind = PLACE_FILE;
+    if (class == NODE_FILE || class == NODE_INNER_FOLDER) {
+        place->kind = class == NODE_FILE ? PLACE_FILE : PLACE_INNER_FOLDER;
         return number;
     }
     if (class == NODE_FOLDER)
@@ -119,7 +119,14 @@ static void fill_regular(struct entry *entry, node_id node, const struct file_at
 void entry_for_file(struct file *file, struct entry *entry)
 {
     struct file_attributes attributes = file_attributes(file);
-    fill_regular(entry, node_numbered(NODE_FILE, object_id(file)), &attributes);
+    if (!file_is_folder(file)) {
+        fill_regular(entry, node_numbered(NODE_FILE, object_id(file)), &attributes);
+        return;
+    }
+    entry_fill(entry, node_numbered(NODE_INNER_FOLDER, object_id(file)), S_IFDIR, attributes.owner,
+               0);
+    /* A rollback or a commit takes its name away behind the kernel's back. */
+    entry->name_seconds = 0;
 }
 
 void entry_for_block(struct object *output, uint32_t partition,

@@ -17,6 +17,7 @@ enum place_kind {
     PLACE_PARTITION, /* This is a folder in .by-partition. */
     PLACE_ATTEMPT,
     PLACE_MAP,
+    PLACE_INNER_FOLDER, /* This is a partition folder in an attempt. */
     /* The rest are files. */
     PLACE_FILE,
     PLACE_BLOCK,

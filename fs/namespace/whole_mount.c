@@ -43,8 +43,7 @@ int namespace_space(struct namespace *space, struct statvfs *room)
 void namespace_fail_attempt(struct namespace *space, node_id node, int error)
 {
     AUTO_PLACE place;
-    if (!place_find(space, node, &place) &&
-        (place.kind == PLACE_FILE || place.kind == PLACE_ATTEMPT))
+    if (!place_find(space, node, &place) && (as_file(place.object) || place.kind == PLACE_ATTEMPT))
         object_fail_writer(place.object, error);
 }
 

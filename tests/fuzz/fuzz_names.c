@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (name_is_partition(name, &number, &suffix)) {
         REQUIRE(number == expected && suffix == rest && strlen(suffix) <= EXTENSION_LENGTH_MAX);
         struct buffer header = {.data = (char *)data, .size = size};
-        bool can_have_header = format_check_header(suffix, &header, &(bool){false}) == 0;
+        bool can_have_header = format_check_header(suffix, &header, &(struct text_scan){0}) == 0;
         enum format format = format_of(suffix);
         REQUIRE(can_have_header || (format != FORMAT_BYTES && format != FORMAT_LINES));
     }

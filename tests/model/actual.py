@@ -76,7 +76,7 @@ class Actual:
         return {
             name: value
             for name, value in pairs
-            if name in ("maps", "partitions", "key", "job.input")
+            if name in ("maps", "partitions", "key", "header", "job.input")
         }
 
     def remove_shuffle(self, at, way):
@@ -119,6 +119,23 @@ class Actual:
         self.read_file(at, key, name)
         (self._attempt(at, key) / name).unlink()
 
+    def make_folder(self, at, key, folder):
+        (self._attempt(at, key) / folder).mkdir()
+
+    def list_folder(self, at, key, folder):
+        path = self._attempt(at, key)
+        if status(path)["state"] != "open":
+            raise Refused(ENOENT)
+        return sorted(os.listdir(path / folder))
+
+    def remove_folder(self, at, key, folder):
+        self.list_folder(at, key, folder)
+        (self._attempt(at, key) / folder).rmdir()
+
+    def rename_folder(self, at, key, folder, new_folder):
+        self.list_folder(at, key, folder)
+        self.rename_file(at, key, folder, new_folder)
+
     def attempt_status(self, at, key):
         path = self._attempt(at, key)
         found = status(path)
@@ -145,6 +162,9 @@ class Actual:
 
     def read_block(self, at, number, name):
         return self.reading(self._shuffle(at) / str(number) / name)
+
+    def read_header(self, at, number):
+        return read(self._committed(at, number) / ".header")
 
     def remove_block(self, at, number, name):
         (self._committed(at, number) / name).unlink()

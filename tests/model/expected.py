@@ -46,17 +46,11 @@ class Expected:
     def _shuffle(self, at):
         return existing(existing(self.apps, at[0]).shuffles, at[1])
 
-    def _attempt(self, at, key):
+    def _attempt(self, at, key, *also):
         shuffle = self._shuffle(at)
         if not key[1] and key[0] in shuffle.maps:
-            raise Refused(EPERM, EEXIST)
+            raise Refused(EPERM, EEXIST, *also)
         return existing(shuffle.attempts, key)
-
-    def _open_attempt(self, at, key):
-        attempt = self._attempt(at, key)
-        if attempt.failure:
-            raise Refused(ECANCELED)
-        return attempt
 
     # Applications, shuffles and executors
 
@@ -66,10 +60,15 @@ class Expected:
     def configure(self, at, name, value):
         shuffle = self._shuffle(at)
         if shuffle.attempted and shuffle.settings.get(name) != value:
-            if name not in ("maps", "key") or name in shuffle.settings:
+            if name not in ("maps", "key", "header") or name in shuffle.settings:
                 raise Refused(EBUSY)
             if name == "maps" and max(shuffle.maps, default=0) >= value:
                 raise Refused(ERANGE)
+            if value == "inline" and any(
+                each.extension and any(each.blocks.values()) and not each.header
+                for each in shuffle.maps.values()
+            ):
+                raise Refused(EBUSY)
         shuffle.settings[name] = value
         shuffle.note_completion()
 
@@ -115,8 +114,43 @@ class Expected:
                 raise Refused(EINVAL, ENOENT)
             attempt.executor = executor
 
+    def _holder(self, at, key, name):
+        """The open attempt, if it has the folder that the name is in."""
+        folder, slash, own_name = name.partition("/")
+        attempt = self._attempt(at, key, *([ENOENT] if own_name else []))
+        if attempt.failure:
+            raise Refused(ECANCELED, *([ENOENT, EEXIST] if slash else []))
+        if own_name:
+            existing(attempt.files, folder + slash)
+        return attempt
+
+    def make_folder(self, at, key, folder):
+        files = self._holder(at, key, folder).files
+        if folder in files:
+            raise Refused(EEXIST)
+        if not key[1] and "null" in folder:
+            raise Refused(EINVAL)
+        files[folder] = b""
+
+    def list_folder(self, at, key, folder):
+        self.read_file(at, key, folder)
+        names = self._attempt(at, key).files.keys() - {folder}
+        return sorted(name.removeprefix(folder) for name in names if name.startswith(folder))
+
+    def remove_folder(self, at, key, folder):
+        if self.list_folder(at, key, folder):
+            raise Refused(ENOTEMPTY)
+        del self._attempt(at, key).files[folder]
+
+    def rename_folder(self, at, key, folder, new_folder):
+        names, files = self.list_folder(at, key, folder), self._attempt(at, key).files
+        if new_folder in files:
+            self.remove_folder(at, key, new_folder)
+        for name in ["", *names]:
+            files[new_folder + name] = files.pop(folder + name)
+
     def _store(self, at, key, name, change):
-        attempt = self._open_attempt(at, key)
+        attempt = self._holder(at, key, name)
         if not key[1] and name != ".state" and attempt.files.get(name):
             attempt.failure = ECANCELED
             raise Refused(EEXIST)
@@ -139,7 +173,7 @@ class Expected:
 
     def rename_file(self, at, key, name, new_name):
         self.read_file(at, key, name)
-        files = self._attempt(at, key).files
+        files = self._holder(at, key, new_name).files
         files[new_name] = files.pop(name)
 
     def unlink_file(self, at, key, name):
@@ -150,8 +184,9 @@ class Expected:
         attempt = self._attempt(at, key)
         if attempt.failure:
             return "failed"
-        sizes = {name: len(data) for name, data in attempt.files.items()}
-        return sizes, attempt.checkpoints, sorted(attempt.files.keys() - CONTROL_FILES)
+        sizes = {name: len(data) for name, data in attempt.files.items() if name[-1] != "/"}
+        listed = {name.partition("/")[0] for name in attempt.files.keys() - CONTROL_FILES}
+        return sizes, attempt.checkpoints, sorted(listed)
 
     def checkpoint(self, at, key):
         attempt = self._attempt(at, key)
@@ -188,6 +223,11 @@ class Expected:
             return committed.blocks.get(partition, b"")
         return existing(committed.blocks, partition)
 
+    def read_header(self, at, number):
+        if not existing(self._shuffle(at).maps, number).header:
+            raise Refused(ENOENT)
+        return self._shuffle(at).header
+
     def remove_block(self, at, number, name):
         shuffle = self._shuffle(at)
         committed = existing(shuffle.maps, number)
@@ -218,18 +258,19 @@ class Expected:
             raise Refused(ENOENT, ERANGE, EAGAIN, ENODATA)
         return shuffle, shuffle.select(first, last, chosen)
 
-    def reduce(self, *selection):
-        shuffle, blocks = self._select(*selection)
-        return b"".join(map(shuffle.as_joined, [shuffle.header, *(data for *_, data in blocks)]))
+    def reduce(self, at, first, last, chosen):
+        shuffle, blocks = self._select(at, first, last, chosen)
+        records = b"".join(shuffle.as_joined(data, chosen) for *_, data in blocks)
+        return shuffle.header_in(chosen) + records
 
-    def sizes(self, *selection):
-        shuffle, blocks = self._select(*selection)
-        return b"".join(b"%d %d %d\n" % (n, p, len(shuffle.as_joined(b))) for n, p, b in blocks)
+    def sizes(self, at, first, last, chosen):
+        shuffle, blocks = self._select(at, first, last, chosen)
+        lines = [(n, p, len(shuffle.as_joined(data, chosen))) for n, p, data in blocks]
+        return b"".join(b"%d %d %d\n" % line for line in lines)
 
     def by_partition(self, at, partition, chosen):
         shuffle, blocks = self._select(at, partition, partition, chosen)
-        header = shuffle.as_joined(shuffle.header)
-        return {f"{number}{shuffle.extension}": header + block for number, _, block in blocks}
+        return {f"{n}{shuffle.extension}": shuffle.header_in([n]) + data for n, _, data in blocks}
 
     def reduce_all(self, at):
         """As `cat .reduce/*` would."""

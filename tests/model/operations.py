@@ -11,6 +11,7 @@ from model.search import Scenario, outcome
 
 PLACES = [("a", "s"), ("a", "t"), ("b", "s")]
 EXECUTORS = ["e", "f"]
+HEADERS = ["k,v\n", "k,v\n", '"k","v"\n', "k,v\r\n"]
 MAPS = PARTITIONS = 5
 
 
@@ -40,7 +41,7 @@ class Dealer:
 
     def groundwork(self, action):
         """The action, or one that gives such actions something to act on."""
-        needs_attempt = action in (Dealer.write, Dealer.use_file, Dealer.slice, Dealer.commit)
+        needs_attempt = action in (Dealer.write, Dealer.use_file, Dealer.use_folder, Dealer.slice, Dealer.commit)
         if needs_attempt and not self.live_attempts():
             action = Dealer.begin
         if action in (Dealer.begin, Dealer.whole_map) and not self.missing_maps():
@@ -84,7 +85,25 @@ class Dealer:
         extension = ".csv" if self.at[1] == "t" else ""
         return f"{self.below('partitions', PARTITIONS)}{extension}"
 
-    def file_name(self):
+    def folder_name(self):
+        return "p=null/" if self.rarely() else f"p={self.below('partitions', PARTITIONS)}/"
+
+    def name_in(self, folder):
+        return f"{folder}part-{self.pick(1, 9, 10)}{'.csv' if self.at[1] == 't' else ''}"
+
+    def folder_of(self, key):
+        attempt = self.shuffle.attempts.get(key)
+        folders = sorted(name for name in attempt.files if name[-1] == "/") if attempt else []
+        return self.pick(*folders) if folders and not self.rarely() else self.folder_name()
+
+    def table(self):
+        rows = [f"{self.chance.randrange(100)},x" for _ in range(self.pick(0, 1, 3))]
+        text = self.pick(*HEADERS[:3]) + "\n".join(rows) + self.pick("", "\n") * bool(rows)
+        return text.replace("\n", "\r\n") if self.rarely() else text
+
+    def file_name(self, key):
+        if self.folder_of(key) in getattr(self.shuffle.attempts.get(key), "files", ()):
+            return self.pick(self.name_in(self.folder_of(key)), self.partition_name())
         if self.rarely():
             return self.pick("notes", "1.tmp", "01", "2.csv", "3", ".state", ".state", ".data")
         return self.partition_name()
@@ -94,7 +113,8 @@ class Dealer:
         names = (
             sorted(attempt.files.keys() - {".index", ".checksums", ".header"}) if attempt else []
         )
-        return self.pick(*names) if names and not self.rarely() else self.file_name()
+        names = [name for name in names if name[-1] != "/"]
+        return self.pick(*names) if names and not self.rarely() else self.file_name(key)
 
     def selection(self):
         partitions = sorted(self.below("partitions", PARTITIONS) for _ in range(self.pick(1, 1, 2)))
@@ -105,16 +125,25 @@ class Dealer:
         yield "make_shuffle", self.at
         for name in self.chance.sample(["maps", "partitions"], self.pick(0, 1, 2, 2)):
             yield "configure", self.at, name, self.chance.randint(1, MAPS)
+        if self.chance.random() < 0.5:
+            yield "configure", self.at, "header", self.pick("inline", "none")
 
     def configure(self):
-        name = self.pick("maps", "maps", "partitions", "key", "job.input")
-        yield "configure", self.at, name, self.chance.randint(1, MAPS)
+        name = self.pick("maps", "maps", "partitions", "key", "job.input", "header")
+        value = self.pick("inline", "none") if name == "header" else self.chance.randint(1, MAPS)
+        yield "configure", self.at, name, value
 
     def begin(self):
         numbers = self.missing_maps()
         number = self.pick(*numbers) if numbers and not self.rarely() else self.below("maps", MAPS)
         self.key = number, self.pick("x", "y", "z", "")
         yield "begin", self.at, self.key, self.pick(None, None, *EXECUTORS)
+
+    def library_recipe(self):
+        folders = dict.fromkeys(self.folder_name() for _ in range(self.pick(1, 2)))
+        names = dict.fromkeys(self.name_in(each) for each in folders for _ in range(3))
+        files = [("write_text", name, self.table()) for name in names]
+        return [("make_folder", folder) for folder in folders] + files
 
     def recipe(self):
         """Files for one map: a file a partition, or .data and .index; at times with more."""
@@ -135,14 +164,16 @@ class Dealer:
                 ("write_text", ".index", index),
             ]
         if self.chance.random() < 0.2:
-            files.append(("write_text", ".header", "other\n" if self.rarely() else "header\n"))
+            files.append(("write_text", ".header", "other\n" if self.rarely() else self.pick(*HEADERS)))
         return files
 
     def whole_map(self):
         yield from self.begin()
         place = self.at, self.key[0]
         if place not in self.recipes or not self.shuffle.first_blocks or self.rarely():
-            self.recipes[place] = self.recipe()
+            is_inline = self.at[1] == "t" and self.shuffle.settings.get("header") == "inline"
+            by_library = self.chance.random() < (0.8 if is_inline else 0.2)
+            self.recipes[place] = self.library_recipe() if by_library else self.recipe()
         for operation, *arguments in self.recipes[place]:
             yield operation, self.at, self.key, *arguments
         if self.chance.random() < 0.8:
@@ -152,17 +183,29 @@ class Dealer:
         return "commit", self.at, key, self.pick(".commit", "rename") if key[1] else ".commit"
 
     def write(self):
-        operation = self.pick("write", "append")
-        yield operation, self.at, self.some_attempt(), self.file_name(), *self.some_bytes()
+        operation, key = self.pick("write", "append"), self.some_attempt()
+        yield operation, self.at, key, self.file_name(key), *self.some_bytes()
 
     def use_file(self):
         key = self.some_attempt(private=True)
         operation = self.pick("read_file", "read_file", "unlink_file", "rename_file")
-        name, new_name = self.file_of(key), self.file_name()
+        name, new_name = self.file_of(key), self.file_name(key)
         if operation != "rename_file":
             yield operation, self.at, key, name
         elif name != new_name:  # Else the kernel answers without asking.
             yield operation, self.at, key, name, new_name
+
+    def use_folder(self):
+        key = self.some_attempt(private=True)
+        folder, new_folder = self.folder_of(key), self.folder_name()
+        yield self.pick(
+            ("make_folder", self.at, self.some_attempt(), new_folder),
+            ("make_folder", self.at, key, new_folder),
+            ("list_folder", self.at, key, folder),
+            ("remove_folder", self.at, key, folder),
+        )
+        if folder != new_folder and self.chance.random() < 0.3:
+            yield "rename_folder", self.at, key, folder, new_folder
 
     def slice(self):
         yield self.pick("checkpoint", "rollback"), self.at, self.some_attempt()
@@ -197,6 +240,7 @@ class Dealer:
             ("sizes", at, first, last, chosen),
             ("by_partition", at, first, chosen),
             ("reduce_all", at),
+            ("read_header", at, self.some_map()),
             ("announced", at),
         )
 
@@ -244,6 +288,7 @@ WEIGHTS = {
     Dealer.whole_map: 10,
     Dealer.write: 12,
     Dealer.use_file: 6,
+    Dealer.use_folder: 5,
     Dealer.slice: 7,
     Dealer.commit: 5,
     Dealer.abort: 4,

@@ -1,6 +1,7 @@
 """What a mount should hold, in memory: attempts, maps and the rules of a commit."""
 
 import dataclasses
+import re
 import zlib
 from errno import (
     EAGAIN,
@@ -12,6 +13,7 @@ from errno import (
     ERANGE,
 )
 
+from model import tables
 from model.search import Refused
 
 CONTROL_FILES = {".state", ".data", ".index", ".checksums", ".header"}
@@ -25,7 +27,7 @@ def fresh(kind):
 class Attempt:
     executor: str | None = None
     partitions: int | None = None
-    files: dict = fresh(dict)
+    files: dict = fresh(dict)  # A partition folder is "FOLDER/", and a file in it "FOLDER/NAME".
     saved: dict = fresh(dict)
     checkpoints: int = 0
     failure: int | None = None  # What .commit gives.
@@ -40,12 +42,13 @@ class Map:
     header: bytes
     extension: str
     scattering: list
+    newline: bytes | None
     removed: set = fresh(set)
 
     def identity(self):
         """What a later commit of this map must repeat."""
         blocks = {(p, self.extension): data for p, data in self.blocks.items() if data}
-        return self.header, blocks, self.scattering
+        return self.header.rstrip(b"\r\n") if self.extension else self.header, blocks, self.scattering
 
     def present(self):
         return {p: block for p, block in self.blocks.items() if p not in self.removed}
@@ -66,8 +69,12 @@ def split_partition(name):
     return int(number), dot + extension
 
 
-def blocks_of(files):
-    """The blocks that these files would commit, and their extensions."""
+def natural_order(name):
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
+def portions_of(files):
+    """What each file gives to each block, as (partition, name, bytes); and their extensions."""
     blocks, extensions, offset = {}, set(), 0
     data = files.get(".data", b"")
     for line in files.get(".index", b"").decode().splitlines():
@@ -78,13 +85,28 @@ def blocks_of(files):
         offset += int(length)
     if offset != len(data):
         raise Refused(EINVAL)
-    for name in files.keys() - CONTROL_FILES:
-        partition, extension = split_partition(name)
-        if partition in blocks:
+    portions = [(partition, ".data", block) for partition, block in blocks.items()]
+    sources = dict.fromkeys(blocks, ".data")
+    for name in sorted(files.keys() - CONTROL_FILES, key=natural_order):
+        source, slash, own_name = name.partition("/")
+        if slash and not own_name:
+            continue
+        if slash and ("." in source or own_name.startswith(".")):
             raise Refused(EINVAL)
-        blocks[partition] = files[name]
+        spelled = source.rpartition("=")[2] + "".join(own_name.partition(".")[1:])
+        partition, extension = split_partition(spelled)
+        if sources.setdefault(partition, source) != source:
+            raise Refused(EINVAL)
+        portions.append((partition, name, files[name]))
         extensions.add(extension)
-    return blocks, extensions
+    return sorted(portions, key=lambda portion: portion[0]), extensions
+
+
+def joined(portions):
+    blocks = {}
+    for partition, _, data in portions:
+        blocks[partition] = blocks.get(partition, b"") + data
+    return blocks
 
 
 def scattering_of(files):
@@ -108,10 +130,19 @@ class Shuffle:
     attempted: set = fresh(set)
     first_blocks: dict = fresh(dict)  # What each map held when the shuffle became complete.
     extension: str = ""  # That of the last commit; it binds others only while such a map remains.
+    first_header: bytes = b""  # It stands for as long as any map has a header.
 
     @property
     def header(self):
-        return max((each.header for each in self.maps.values()), default=b"")
+        return self.first_header if any(each.header for each in self.maps.values()) else b""
+
+    def takes_header(self, header, extensions):
+        if not header or not self.header:
+            return True
+        if (extensions or self.extensions_in_use()) != {""}:
+            return tables.columns(header) == tables.columns(self.header)
+        ends = b"" if extensions else b"\r\n"
+        return header.rstrip(ends) == self.header.rstrip(ends)
 
     def extensions_in_use(self):
         return {self.extension for each in self.maps.values() if each.blocks}
@@ -128,30 +159,37 @@ class Shuffle:
         if attempt.failure:
             raise Refused(attempt.failure, *([EEXIST] if number in self.maps else []))
         partitions = attempt.partitions or self.settings.get("partitions")
+        header, newline = attempt.files.get(".header", b""), None
         try:
-            blocks, extensions = blocks_of(attempt.files)
+            portions, extensions = portions_of(attempt.files)
+            blocks = written = joined(portions)
+            if extensions == {".csv"}:
+                header, portions = tables.take_headers(portions, header, self.settings.get("header"))
+                blocks, newline = tables.join_lines(portions, header)
         except Refused:
-            raise Refused(EINVAL, ERANGE) from None
-        header = attempt.files.get(".header", b"")
+            also = [EBADMSG] if ".checksums" in attempt.files else []
+            raise Refused(EINVAL, ERANGE, *also) from None
+        newlines = {newline, *(each.newline for each in self.maps.values())} - {None}
         checksums = checksums_of(attempt.files)
         highest = max([0, *blocks, *(partition for partition, *_ in checksums)])
         faults = {
             EINVAL: len(extensions | self.extensions_in_use()) > 1
-            or len({header, self.header} - {b""}) > 1,
+            or len(newlines) > 1
+            or not self.takes_header(header, extensions),
             ERANGE: number >= self.settings.get("maps", number + 1)
             or (partitions and highest >= partitions),
-            EBADMSG: any(compute(blocks.get(p, b"")) != value for p, compute, value in checksums),
+            EBADMSG: any(compute(written.get(p, b"")) != value for p, compute, value in checksums),
         }
         if any(faults.values()):
             raise Refused(*(code for code, applies in faults.items() if applies))
         extension = extensions.pop() if extensions else self.extension
         scattering = scattering_of(attempt.files)
-        output = Map(tag, attempt.executor, partitions, blocks, header, extension, scattering)
+        output = Map(tag, attempt.executor, partitions, blocks, header, extension, scattering, newline)
         differs = self.first_blocks and self.first_blocks[number] != output.identity()
         if differs or attempt.executor not in (None, *executors):
             attempt.failure = ECANCELED
             raise Refused(ECANCELED)
-        self.extension = extension
+        self.extension, self.first_header = extension, self.header or header
         self.maps[number] = output
         del self.attempts[number, tag]
         self.attempts.pop((number, ""), None)
@@ -160,9 +198,19 @@ class Shuffle:
                 rival.failure = EEXIST
         self.note_completion()
 
-    def as_joined(self, block):
-        is_text = self.extension == ".csv"
-        return block + b"\n" if is_text and block and not block.endswith(b"\n") else block
+    def newline_in(self, chosen):
+        """The line end that a view of these maps supplies."""
+        newlines = [each.newline for n, each in self.maps.items() if n in chosen or not chosen]
+        return next(filter(None, [*newlines, tables.newline_of(self.header)]), b"\n")
+
+    def as_joined(self, block, chosen):
+        is_unended = self.extension == ".csv" and block and not block.endswith(b"\n")
+        return block + self.newline_in(chosen) if is_unended else block
+
+    def header_in(self, chosen):
+        own = tables.newline_of(self.header) if self.extension == ".csv" else None
+        differs = own not in (None, self.newline_in(chosen))
+        return self.as_joined(self.header.rstrip(b"\r\n") if differs else self.header, chosen)
 
     def select(self, first, last, chosen):
         """The non-empty blocks that a view needs, as (map, partition, bytes) in its order."""

@@ -155,6 +155,27 @@ def test_the_views_do_not_give_away_a_private_header(shared, private):
         shared.restart(kill=True)
 
 
+@pytest.mark.parametrize("private", ["", "0.x", "0.x/p=0", "0.x/p=0/a.csv"])
+def test_partition_folders_and_their_headers_stay_as_private_as_they_were(shared, private):
+    script = f"""
+        mkdir -m 777 a/t; cd a/t; printf 'maps=2\\nheader=inline\\n' > .config; mkdir -p 0.x/p=0
+        for name in a b; do printf 'secret\\n1' > 0.x/p=0/$name.csv; done
+        {"chmod go= " + private if private else ""}
+        touch 0.x/.commit
+    """
+    allowed(ALICE, shared, script)
+    script = """
+        cd a/t; mkdir 1.x; echo mine > 1.x/0.csv
+        touch 1.x/.commit || cat ../../.errors 1.x/.status
+    """
+    told = allowed(BOB, shared, script)
+    assert "the other maps" in told and ("secret" in told) == (not private)
+    names = ["a/t/0/.header", "a/t/0/0.csv", "a/t/.reduce/0@0"]
+    assert allowed(ALICE, shared, "cat " + " ".join(names)) == "secret\n1\n1secret\n1\n1\n"
+    if private:
+        denied(BOB, shared, *(f"cat {name}" for name in names))
+
+
 def test_one_readable_header_is_enough(shared):
     script = """
         mkdir a/t; cd a/t; echo maps=2 > .config; mkdir -m 700 0.x; mkdir 1.x

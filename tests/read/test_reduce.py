@@ -87,10 +87,10 @@ def test_binary_blocks_are_joined_as_they_are(mount):
 def test_text_gets_its_missing_last_newlines(mount):
     for extension in (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".CSV", ".Txt"):
         shuffle = mount.shuffle("s" + extension, maps=5)
-        for number, block in enumerate([b"a", b"b\n", b"", b"c\r\n", b"d"]):
+        for number, block in enumerate([b"a", b"b\n", b"", b"c\n", b"d"]):
             commit(shuffle, number, {"0" + extension: block, ".header": b"h"})
-        assert contents(shuffle / ".reduce") == {"0" + extension: b"h\na\nb\nc\r\nd\n"}
-        assert (shuffle / ".reduce/0").stat().st_size == 11
+        assert contents(shuffle / ".reduce") == {"0" + extension: b"h\na\nb\nc\nd\n"}
+        assert (shuffle / ".reduce/0").stat().st_size == 10
         assert read(shuffle / f"0/0{extension}") == b"a"
 
 

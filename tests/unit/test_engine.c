@@ -26,7 +26,7 @@ static int commit(struct scratch *scratch, const char *name, const char *const *
     AUTO_UNREF struct attempt *attempt = scratch_attempt(shuffle, name);
     for (; *files; files += 2)
         scratch_print(attempt, files[0], files[1]);
-    return attempt_commit(attempt, NULL);
+    return attempt_commit(attempt, NULL, &(struct caller){0});
 }
 
 #define COMMIT(name, ...) commit(*state, name, (const char *[]){__VA_ARGS__, NULL})

@@ -43,11 +43,10 @@ TEST(an_extension_says_how_blocks_join)
     assert_int_equal(format_of(".jsonl.zst"), FORMAT_COMPRESSED);
     assert_int_equal(format_of(".parquet"), FORMAT_UNJOINABLE);
     assert_int_equal(format_of(".parquet.gz"), FORMAT_UNJOINABLE);
-    bool ends_line;
     struct buffer gzip = {.data = "\x1f\x8b\x08", .size = 3}, text = {.data = "a,b", .size = 3};
-    assert_int_equal(format_check_header(".bin.gz", &gzip, &ends_line), 0);
-    assert_int_equal(format_check_header(".csv.gz", &gzip, &ends_line), -EINVAL);
-    assert_int_equal(format_check_header(".csv.gz", &text, &ends_line), -EINVAL);
+    assert_int_equal(format_check_header(".bin.gz", &gzip, &(struct text_scan){0}), 0);
+    assert_int_equal(format_check_header(".csv.gz", &gzip, &(struct text_scan){0}), -EINVAL);
+    assert_int_equal(format_check_header(".csv.gz", &text, &(struct text_scan){0}), -EINVAL);
 }
 
 static int note_line(void *seen, char *line)

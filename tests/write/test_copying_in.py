@@ -49,6 +49,15 @@ def test_a_staged_folder(mount, staged, tool, umask):
     assert contents(shuffle) == {}
 
 
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_staged_folder_of_partition_folders(mount, staged, tool):
+    for partition in "01":
+        (staged / f"p={partition}").mkdir()
+        (staged / partition).rename(staged / f"p={partition}/part")
+    os.utime(staged, (0, 0))
+    assert_fails_and_keeps(tool, staged, mount.shuffle() / "4")
+
+
 @pytest.mark.parametrize("tool", ["mv", "cp -a", "rsync -a", "tar", "shutil.move"])
 def test_a_staged_map_with_no_blocks(mount, tmp_path, tool):
     (tmp_path / "4").mkdir()

@@ -190,10 +190,10 @@ def test_files_belong_in_attempts(mount):
         assert "3" not in ls(folder)
 
 
-def test_an_attempt_holds_no_folders_links_or_devices(mount):
+def test_an_attempt_holds_no_links_or_devices(mount):
     private = attempt(mount.shuffle(), 0, {0: b"x"})
     links = [lambda path: os.symlink("0", path), lambda path: os.link(private / "0", path)]
-    for make in (os.mkdir, os.mkfifo, *links):
+    for make in (os.mkfifo, *links):
         with refused(EPERM, ENOTSUP):
             make(private / "1")
     assert ls(private) == ["0"]

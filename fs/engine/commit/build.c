@@ -1,5 +1,7 @@
 #include "fs/engine/commit/build.h"
 
+#include <sys/stat.h>
+
 #include "fs/base/text.h"
 
 enum { TOLERATED_WASTE = 64 * 1024 };
@@ -76,6 +78,19 @@ static int add_chunk_extents(struct build *build, const struct chunk *chunk)
     return error;
 }
 
+/* A block of several files is as private as the most private of them. */
+static mode_t block_mode(const struct build *build, struct chunk_span chunks)
+{
+    mode_t mode = ACCESSPERMS;
+    for (const struct chunk *chunk = chunks.first; chunk < chunks.end; chunk++) {
+        const struct file *file = chunk_file(build->layout, chunk);
+        bool is_new = chunk == chunks.first || chunk->file != chunk[-1].file;
+        if (is_new && file != build->layout->line_end)
+            mode &= layout_mode(build->row, file);
+    }
+    return mode;
+}
+
 static int add_block(struct build *build, struct chunk_span chunks)
 {
     struct layout *layout = build->layout;
@@ -85,7 +100,7 @@ static int add_block(struct build *build, struct chunk_span chunks)
         if ((error = add_chunk_extents(build, chunk)))
             return error;
     struct block block = {.partition = chunks.first->partition,
-                          .mode = layout_mode(build->row, chunk_file(layout, chunks.first)),
+                          .mode = block_mode(build, chunks),
                           .ends_line = layout->ends_line.count &&
                                        layout->ends_line.items[build->index.count]};
     if (!build->runs.count)

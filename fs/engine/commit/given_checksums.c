@@ -116,3 +116,21 @@ int given_checksums_check(struct layout *layout)
     return control_file_each_line(layout, file, check_checksum_line,
                                   &(struct checking){.layout = layout, .known = known});
 }
+
+int given_checksums_follow_edits(struct layout *layout)
+{
+    if (!layout->is_edited || !layout->checksums.count)
+        return 0;
+    AUTO_FREE struct known_sums *known = calloc(layout->chunks.count, sizeof *known);
+    if (!known)
+        return out_of_memory();
+    struct checking checking = {.layout = layout, .known = known};
+    VECTOR_FOREACH(given, &layout->checksums) {
+        struct summing summing = {.algorithm = given->algorithm};
+        int error = sum_block(&checking, given->partition, &summing);
+        if (error)
+            return error;
+        given->value = summing.sum;
+    }
+    return 0;
+}

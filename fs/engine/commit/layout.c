@@ -5,10 +5,16 @@
 
 #include "fs/base/names.h"
 #include "fs/base/text.h"
+#include "fs/engine/commit/partition_folder.h"
 #include "fs/engine/settings/lines.h"
 
 /* Spreadsheets and other programs put these between two fields. */
 #define SEPARATORS " \t,;"
+
+struct destination {
+    uint64_t partition;
+    const char *extension;
+};
 
 int layout_check_partition(const struct layout *layout, const char *name, uint64_t partition)
 {
@@ -61,15 +67,12 @@ int control_file_each_line(struct layout *layout, struct file *file, fields_visi
     return lines_finish(&lines);
 }
 
-/* Adds a range of the layout's last file to the partition that `name` gives. */
-static int add_chunk(struct layout *layout, const char *name, uint64_t offset, uint64_t size)
+/* Adds a range of the layout's last file to a partition. `name` is for messages. */
+static int add_chunk(struct layout *layout, const char *name, struct destination destination,
+                     uint64_t offset, uint64_t size)
 {
-    uint64_t partition;
-    const char *extension;
-    if (!name_is_partition(name, &partition, &extension))
-        return refuse(EINVAL,
-                      "'%.255s' is no partition; name it as 3 or 3.csv (never .tmp), or remove it",
-                      name);
+    uint64_t partition = destination.partition;
+    const char *extension = destination.extension;
     if (!layout->chunks.count)
         memcpy(layout->extension, extension, strlen(extension) + 1);
     if (strcmp(extension, layout->extension) != 0)
@@ -86,6 +89,17 @@ static int add_chunk(struct layout *layout, const char *name, uint64_t offset, u
                                                        .size = size,
                                                        .offset = offset,
                                                        .file = layout->files.count - 1});
+}
+
+/* Does the same for the partition that `name` gives. */
+static int add_named_chunk(struct layout *layout, const char *name, uint64_t offset, uint64_t size)
+{
+    struct destination destination;
+    if (!name_is_partition(name, &destination.partition, &destination.extension))
+        return refuse(EINVAL,
+                      "'%.255s' is no partition; name it as 3 or 3.csv (never .tmp), or remove it",
+                      name);
+    return add_chunk(layout, name, destination, offset, size);
 }
 
 struct indexing {
@@ -107,7 +121,7 @@ static int add_index_line(void *context, char *partition, char *length)
         return refuse(EINVAL,
                       "the lengths pass the end of .data, which has %llu bytes; make them agree",
                       (unsigned long long)indexing->data_size);
-    return add_chunk(indexing->layout, partition, covered, size);
+    return add_named_chunk(indexing->layout, partition, covered, size);
 }
 
 static int gather_data(struct layout *layout)
@@ -130,16 +144,48 @@ static int gather_data(struct layout *layout)
     return 0;
 }
 
+static int gather_folder(struct layout *layout, struct file *folder)
+{
+    AUTO_VECTOR file_vector files = {0};
+    struct destination destination;
+    int error = partition_folder_read(folder, &files, &destination.partition);
+    VECTOR_FOREACH(file, &files) {
+        if (error || (error = vector_push(&layout->files, *file)))
+            return error;
+        destination.extension = partition_folder_extension(*file);
+        error = add_chunk(layout, (*file)->object.name, destination, 0, (*file)->size);
+        layout->has_folders = true;
+    }
+    return error;
+}
+
+static bool holds_folder(struct draft *draft)
+{
+    FOREACH_FILE(file, draft)
+        if (file->is_folder)
+            return true;
+    return false;
+}
+
+static int gather_file(struct layout *layout, struct file *file)
+{
+    const char *name = file->object.name;
+    if (file->is_folder)
+        return gather_folder(layout, file);
+    if (strchr(name, '/') || name_is_control_file(name))
+        return 0;
+    int error = vector_push(&layout->files, file);
+    return error ? error : add_named_chunk(layout, name, 0, file->size);
+}
+
 static int gather_files(struct layout *layout)
 {
-    FOREACH_FILE(file, layout->draft) {
-        if (name_is_control_file(file->object.name))
-            continue;
-        int error = vector_push(&layout->files, file);
-        if (error || (error = add_chunk(layout, file->object.name, 0, file->size)))
-            return error;
-    }
-    return 0;
+    bool is_by_library = holds_folder(layout->draft);
+    int error = 0;
+    FOREACH_FILE(file, layout->draft)
+        if (!error && !(is_by_library && name_is_library_note(file->object.name)))
+            error = gather_file(layout, file);
+    return error;
 }
 
 static int compare_chunks(const void *left, const void *right)
@@ -147,6 +193,8 @@ static int compare_chunks(const void *left, const void *right)
     const struct chunk *one = left, *other = right;
     if (one->partition != other->partition)
         return COMPARE(one->partition, other->partition);
+    if (one->file != other->file)
+        return COMPARE(one->file, other->file);
     return COMPARE(one->offset, other->offset);
 }
 
@@ -158,11 +206,16 @@ static bool is_in_order(const struct layout *layout)
     return true;
 }
 
+static bool may_join(const struct file *one, const struct file *other)
+{
+    return one == other || (file_folder(one) && file_folder(one) == file_folder(other));
+}
+
 static int count_blocks(struct layout *layout)
 {
     FOREACH_BLOCK(block, layout) {
         for (const struct chunk *chunk = block.first + 1; chunk < block.end; chunk++)
-            if (chunk->file != chunk[-1].file)
+            if (!may_join(chunk_file(layout, chunk - 1), chunk_file(layout, chunk)))
                 return refuse(EINVAL, "'%s' and '%s' both hold partition %u; keep one",
                               chunk_file(layout, chunk - 1)->object.name,
                               chunk_file(layout, chunk)->object.name, (unsigned)chunk->partition);
@@ -187,7 +240,7 @@ struct chunk_span layout_next_block(const struct layout *layout, struct chunk_sp
 {
     if (!layout->chunks.count)
         return (struct chunk_span){0};
-    const struct chunk *last = layout->chunks.items + layout->chunks.count;
+    struct chunk *last = layout->chunks.items + layout->chunks.count;
     block.first = block.end ? block.end : layout->chunks.items;
     if (block.first == last)
         return (struct chunk_span){0};
@@ -195,6 +248,14 @@ struct chunk_span layout_next_block(const struct layout *layout, struct chunk_sp
         if (block.end->partition != block.first->partition)
             break;
     return block;
+}
+
+uint64_t span_size(struct chunk_span span)
+{
+    uint64_t size = 0;
+    for (const struct chunk *chunk = span.first; chunk < span.end; chunk++)
+        size += chunk->size;
+    return size;
 }
 
 /* A map's blocks share one owner, who is that of its first. */
@@ -207,8 +268,23 @@ void layout_describe(const struct layout *layout, struct map_row *row)
     row->bytes = layout->bytes;
     row->checksums = layout->checksums.count;
     row->extension = layout->extension;
+    row->newline = layout->newline;
     row->block_uid = owner->uid;
     row->block_gid = owner->gid;
+}
+
+/* Gives the permissions that a file's partition folder lets others use. */
+static mode_t reachable_mode(const struct file *file)
+{
+    const struct file *folder = file_folder(file);
+    if (!folder)
+        return ACCESSPERMS;
+    const struct owner *owner = &folder->object.owner;
+    if (!(owner->mode & S_IXGRP))
+        return S_IRWXU;
+    if (owner->mode & S_IXOTH)
+        return ACCESSPERMS;
+    return owner->gid == file->object.owner.gid ? S_IRWXU | S_IRWXG : S_IRWXU;
 }
 
 /* A file that another user wrote keeps only its owner's permissions. */
@@ -216,12 +292,13 @@ mode_t layout_mode(const struct map_row *row, const struct file *file)
 {
     const struct owner *owner = &file->object.owner;
     bool is_shared = owner->uid == row->block_uid && owner->gid == row->block_gid;
-    return S_IRUSR | S_IWUSR | (owner->mode & (is_shared ? ACCESSPERMS : S_IRWXU));
+    return S_IRUSR | S_IWUSR | (owner->mode & (is_shared ? reachable_mode(file) : S_IRWXU));
 }
 
 void layout_free(struct layout *layout)
 {
     datafile_cursor_free(&layout->cursor);
+    object_unref(layout->line_end);
     vector_free(&layout->files);
     vector_free(&layout->chunks);
     vector_free(&layout->checksums);

@@ -1,6 +1,7 @@
 /* A layout says which bytes of a draft's files make each block. The draft's lock is held. */
 #pragma once
 
+#include "fs/engine/model/table_text.h"
 #include "fs/engine/source/source.h"
 #include "fs/engine/write/file.h"
 
@@ -10,9 +11,11 @@ struct chunk {
     uint64_t offset : 40, file : 24; /* `file` is an index into the layout's files. */
 };
 
-/* A block's chunks, from `first` up to but not including `end`. */
+typedef VECTOR_OF(struct chunk) chunk_vector;
+
+/* Some of a block's chunks, from `first` up to but not including `end`. */
 struct chunk_span {
-    const struct chunk *first, *end;
+    struct chunk *first, *end;
 };
 
 struct layout {
@@ -20,11 +23,15 @@ struct layout {
     struct datafile_cursor cursor;
     uint64_t partition_limit;
     VECTOR_OF(struct file *) files;
-    VECTOR_OF(struct chunk) chunks; /* They are in order of partition, and then as written. */
+    chunk_vector chunks; /* They are in order of partition, and then as written. */
     checksum_vector checksums;
     VECTOR_OF(bool) ends_line; /* It has an item for each block, or none unless they are text. */
     uint64_t blocks, bytes;
-    bool is_scattered; /* .data was not in order of partition. */
+    bool is_scattered;    /* .data was not in order of partition. */
+    bool has_folders;     /* Some of the files are in partition folders. */
+    bool is_edited;       /* The blocks lack something that was written, or have line ends added. */
+    enum newline newline; /* It is known only for CSV and TSV. */
+    struct file *line_end; /* It is referenced, or NULL. It goes between files that need one. */
     char extension[EXTENSION_LENGTH_MAX + 1];
 };
 
@@ -45,6 +52,8 @@ static inline struct file *chunk_file(const struct layout *layout, const struct 
 {
     return layout->files.items[chunk->file];
 }
+
+uint64_t span_size(struct chunk_span span);
 
 /* Gives the mode that readers see for the bytes of this file, once the row is described. */
 mode_t layout_mode(const struct map_row *row, const struct file *file);

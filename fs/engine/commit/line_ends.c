@@ -1,74 +1,85 @@
 #include "fs/engine/commit/line_ends.h"
 
+#include "fs/engine/commit/portion.h"
 #include "fs/engine/model/extension.h"
 
-/* This reads one block's chunks as a source of bytes. */
-struct block_reading {
-    const struct layout *layout;
-    struct chunk_span block;
-    const struct chunk *chunk; /* This is the one that was read last. */
-    uint64_t chunk_start;      /* This is where it starts in the block. */
+struct gathering {
+    struct layout *layout;
+    struct chunk_span witness; /* This portion showed the layout's line end. */
+    number_vector gaps;        /* A line end is needed before each of these chunks. */
 };
 
-static ssize_t read_chunks(struct source *source, void *bytes, size_t size)
+static int note_newline(struct gathering *gathering, struct chunk_span portion,
+                        enum newline newline)
 {
-    struct block_reading *reading = source->context;
-    if (source->offset < reading->chunk_start) {
-        reading->chunk = reading->block.first;
-        reading->chunk_start = 0;
-    }
-    size_t done = 0;
-    while (done < size && reading->chunk < reading->block.end) {
-        const struct chunk *chunk = reading->chunk;
-        uint64_t within = source->offset - reading->chunk_start;
-        if (within >= chunk->size) {
-            reading->chunk_start += reading->chunk++->size;
-            continue;
-        }
-        ssize_t step =
-            file_read_locked(chunk_file(reading->layout, chunk), chunk->offset + within,
-                             MIN(size - done, chunk->size - within), (char *)bytes + done);
-        if (step < 0)
-            return step;
-        done += step;
-        source->offset += step;
-    }
-    return done;
-}
-
-static int unpack_block(const struct layout *layout, struct chunk_span block, bool *ends_line)
-{
-    char name[32];
-    snprintf(name, sizeof name, "partition %u", (unsigned)block.first->partition);
-    struct block_reading reading = {.layout = layout, .block = block, .chunk = block.first};
-    struct source source = {.name = name, .read = read_chunks, .context = &reading};
-    return format_unpack_text(layout->extension, &source, UINT64_MAX, ends_line);
-}
-
-static int note_last_byte(void *ends_line, const char *bytes, size_t size)
-{
-    *(bool *)ends_line = bytes[size - 1] == '\n';
+    struct layout *layout = gathering->layout;
+    if (!newline || newline == layout->newline || !format_is_table(layout->extension))
+        return 0;
+    if (gathering->witness.first)
+        return refuse(EINVAL,
+                      "%s ends its lines in %s and %s in %s, which table readers refuse in one "
+                      "file; write one kind",
+                      portion_name(layout, gathering->witness).text, newline_name(layout->newline),
+                      portion_name(layout, portion).text, newline_name(newline));
+    layout->newline = newline;
+    gathering->witness = portion;
     return 0;
 }
 
-int line_ends_gather(struct layout *layout)
+static int scan_blocks(struct gathering *gathering)
 {
-    if (!format_is_text(layout->extension))
-        return 0;
-    bool is_compressed = format_of(layout->extension) == FORMAT_COMPRESSED;
+    struct layout *layout = gathering->layout;
+    struct chunk_span portion = portion_next(layout, (struct chunk_span){0});
     FOREACH_BLOCK(block, layout) {
-        const struct chunk *last = block.end - 1;
-        while (last > block.first && !last->size)
-            last--;
-        bool ends_line = false;
+        struct text_scan scan = {0};
         int error = 0;
-        if (last->size && is_compressed)
-            error = unpack_block(layout, block, &ends_line);
-        else if (last->size)
-            error = file_scan(chunk_file(layout, last), &layout->cursor,
-                              last->offset + last->size - 1, 1, note_last_byte, &ends_line);
-        if (error || (error = vector_push(&layout->ends_line, ends_line)))
+        for (; !error && portion.first && portion.first < block.end;
+             portion = portion_next(layout, portion)) {
+            if (!text_scan_ends_line(&scan))
+                error = vector_push(&gathering->gaps, portion.first - layout->chunks.items);
+            scan = (struct text_scan){0};
+            if (!error && !(error = portion_scan_ends(layout, portion, &scan)))
+                error = note_newline(gathering, portion, text_scan_newline(&scan));
+        }
+        if (error || (error = vector_push(&layout->ends_line, text_scan_ends_line(&scan))))
             return error;
     }
     return 0;
+}
+
+static int fill_gaps(struct layout *layout, const number_vector *gaps)
+{
+    struct line_end line_end = format_line_end(layout->extension, layout->newline);
+    size_t unmoved = layout->chunks.count;
+    int error = file_new_unnamed(layout->draft, line_end.bytes, line_end.size, &layout->line_end);
+    if (error || (error = vector_push(&layout->files, layout->line_end)))
+        return error;
+    if (!vector_extend(&layout->chunks, gaps->count))
+        return out_of_memory();
+    struct chunk *chunks = layout->chunks.items;
+    for (size_t shift = gaps->count; shift > 0; shift--) {
+        size_t at = gaps->items[shift - 1];
+        memmove(chunks + at + shift, chunks + at, (unmoved - at) * sizeof *chunks);
+        chunks[at + shift - 1] = (struct chunk){.partition = chunks[at + shift].partition,
+                                                .size = line_end.size,
+                                                .file = layout->files.count - 1};
+        unmoved = at;
+    }
+    layout->bytes += gaps->count * line_end.size;
+    layout->is_edited = true;
+    return 0;
+}
+
+int line_ends_gather(struct layout *layout, enum newline fallback)
+{
+    if (!format_is_text(layout->extension))
+        return 0;
+    struct gathering gathering = {.layout = layout};
+    int error = scan_blocks(&gathering);
+    AUTO_VECTOR number_vector gaps = gathering.gaps;
+    if (error || !gaps.count)
+        return error;
+    if (!layout->newline && format_is_table(layout->extension))
+        layout->newline = fallback ? fallback : NEWLINE_LF;
+    return fill_gaps(layout, &gaps);
 }

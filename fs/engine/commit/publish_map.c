@@ -7,6 +7,7 @@
 #include "fs/engine/commit/header.h"
 #include "fs/engine/commit/line_ends.h"
 #include "fs/engine/model/app.h"
+#include "fs/engine/model/extension.h"
 #include "fs/engine/model/slot.h"
 #include "fs/engine/write/attempt.h"
 
@@ -30,6 +31,13 @@ static int64_t declared_partitions(const struct attempt *attempt)
     return own == UNSET || inherited == UNSET ? MAX(own, inherited) : MIN(own, inherited);
 }
 
+/* It may have been set since the attempt began. */
+static int64_t header_setting_of(struct shuffle *shuffle)
+{
+    LOCK(&shuffle->domain.lock);
+    return shuffle->folder.in_force.header;
+}
+
 static int lay_out_map(struct commit *commit)
 {
     struct map_commit *own = map_commit_of(commit);
@@ -37,8 +45,11 @@ static int lay_out_map(struct commit *commit)
     struct layout *layout = &commit->layout;
     int64_t partitions = declared_partitions(attempt);
     int error = layout_gather(layout, partitions);
-    if (error || (error = header_gather(&own->header, layout, own->shuffle)) ||
-        (error = given_checksums_check(layout)) || (error = line_ends_gather(layout)) ||
+    own->header.setting = header_setting_of(own->shuffle);
+    if (error || (error = given_checksums_check(layout)) ||
+        (error = header_gather(&own->header, layout, own->shuffle)) ||
+        (error = line_ends_gather(layout, header_newline(&own->header))) ||
+        (error = given_checksums_follow_edits(layout)) ||
         (error = digests_compute(&own->digests, layout, &own->header)))
         return error;
     struct map_row *row = &commit->row;
@@ -66,8 +77,18 @@ static int check_against_shuffle(struct map_commit *own)
     if (row->blocks && format->extension_users && strcmp(row->extension, format->extension) != 0)
         return refuse(EINVAL, "its extension is '%s', but the shuffle's is '%s'; rename its files",
                       row->extension, format->extension);
-    return row->header_digest && format->header_users ? header_check(&own->header, own->shuffle)
-                                                      : 0;
+    enum newline other = row->newline == NEWLINE_LF ? NEWLINE_CRLF : NEWLINE_LF;
+    if (row->newline && format->newline_users[other])
+        return refuse(EINVAL,
+                      "its lines end in %s and the other maps' in %s, which table readers refuse "
+                      "in one file; write %s",
+                      newline_name(row->newline), newline_name(other), newline_name(other));
+    if (own->header.setting != HEADER_INLINE &&
+        own->shuffle->folder.in_force.header == HEADER_INLINE && format_is_table(row->extension))
+        return refuse(EINVAL, "header=inline was set during the commit; commit again");
+    if (!row->header_digest || !format->header_users)
+        return 0;
+    return header_check(&own->header, &own->commit.layout, own->shuffle);
 }
 
 /* These are refusals that no change to the attempt's files could mend. */
@@ -177,7 +198,7 @@ static int retract_map(struct draft *draft)
     return attempt_retract(as_attempt(&draft->object));
 }
 
-int attempt_commit(struct attempt *attempt, const char *new_name)
+int attempt_commit(struct attempt *attempt, const char *new_name, const struct caller *caller)
 {
     static const struct publisher publisher = {.lay_out = lay_out_map,
                                                .claim = claim_slot,
@@ -189,8 +210,9 @@ int attempt_commit(struct attempt *attempt, const char *new_name)
     struct map_commit own = {
         .commit = {.draft = &attempt->draft, .publisher = &publisher, .name = new_name},
         .attempt = attempt,
-        .shuffle = shuffle_of_attempt(attempt)};
+        .shuffle = shuffle_of_attempt(attempt),
+        .header.has_other_users = caller->checked};
     int error = commit_run(&own.commit);
-    buffer_free(&own.header.stored);
+    header_free(&own.header);
     return error;
 }

@@ -69,6 +69,21 @@ static int check_covers_commits(struct shuffle *shuffle, uint64_t maps)
     return 0;
 }
 
+/* A header that has been committed as a record cannot be taken out again. */
+static int check_none_lacks_header(struct shuffle *shuffle)
+{
+    if (!shuffle->format.headerless_users)
+        return 0;
+    uint64_t number = 0;
+    FOREACH_SLOT(slot, shuffle)
+        if (slot->is_claimed || (slot->map && row_is_headerless(&slot->map->output.row)))
+            number = slot->number;
+    return refuse(EBUSY,
+                  "map %llu has committed with its first lines taken as records; release it, set "
+                  "header=inline, and run it again",
+                  (unsigned long long)number);
+}
+
 static int check_attempt_key(struct attempt *attempt, const struct config_entry *wanted)
 {
     if (!strcmp(wanted->key, "executor") && !app_executor(app_of(attempt), wanted->value))
@@ -91,6 +106,8 @@ static int check_frozen_key(struct shuffle *shuffle, const char *was,
                       "%.200s is fixed (%.200s) since the shuffle has had an attempt; remove the "
                       "shuffle to change it",
                       wanted->key, was ? was : "not set");
+    if (!strcmp(wanted->key, "header") && !strcmp(wanted->value, "inline"))
+        return check_none_lacks_header(shuffle);
     return strcmp(wanted->key, "maps") ? 0 : check_covers_commits(shuffle, count_of(wanted));
 }
 

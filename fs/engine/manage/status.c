@@ -137,6 +137,8 @@ int attempt_status(struct attempt *attempt, struct attempt_status *status)
     FOREACH_FILE(file, draft) {
         status->memory_bytes += sizeof *file + strlen(file->object.name) + 1 +
                                 file->extents.count * sizeof(struct extent);
+        if (file->is_folder)
+            continue;
         if (vector_push(&status->files, (struct file_summary){.size = file->size}) ||
             text_copy(file->object.name, &status->files.items[status->files.count - 1].name))
             return out_of_memory();

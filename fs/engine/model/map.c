@@ -1,6 +1,11 @@
 #include "fs/engine/model/map.h"
 
 #include <string.h>
+#include <unistd.h>
+
+#include "fs/engine/model/extension.h"
+
+enum { NEWLINE_PROBE_SIZE = 16 * 1024 };
 
 static void destroy_map(struct object *object)
 {
@@ -80,6 +85,58 @@ bool map_has_removed(struct map *map, uint32_t first, uint32_t last, uint32_t *p
         return false;
     *partition = map->removed.items[index].partition;
     return *partition <= last;
+}
+
+static struct owner owner_of_file(const struct map *map, mode_t mode)
+{
+    const struct map_row *row = &map->output.row;
+    return (struct owner){.uid = row->block_uid,
+                          .gid = row->block_gid,
+                          .mode = mode,
+                          .modified = row->owner.modified};
+}
+
+bool map_lets_read(struct map *map, mode_t mode, const struct caller *caller)
+{
+    struct owner folder = object_owner(map), file = owner_of_file(map, mode);
+    return caller_may(caller, &folder, X_OK) && caller_may(caller, &file, R_OK);
+}
+
+int map_read_header(struct map *map, struct buffer *into, struct owner *owner)
+{
+    if (!map->output.row.header_digest)
+        return -ENOENT;
+    *owner = owner_of_file(map, map->output.row.header_mode);
+    LOCK(&map->output.object.domain->lock);
+    int error = object_check(map);
+    return error ? error : shuffle_read_header(shuffle_of_map(map), into);
+}
+
+/* A block that cannot be read gives its error to whoever reads it, so here it is passed over. */
+static enum newline find_newline(struct map *map)
+{
+    AUTO_VECTOR block_vector blocks = {0};
+    map_find_blocks(map, 0, PARTITION_MAX, NULL, &blocks);
+    VECTOR_FOREACH(block, &blocks) {
+        char bytes[NEWLINE_PROBE_SIZE];
+        size_t size = MIN((size_t)block->size, sizeof bytes);
+        struct text_scan scan = {0};
+        if (!block->lost && !output_read(&map->output, block, 0, size, bytes))
+            text_scan_feed(&scan, bytes, size);
+        if (scan.first_newline)
+            return scan.first_newline;
+    }
+    return NEWLINE_UNKNOWN;
+}
+
+enum newline map_newline(struct map *map)
+{
+    const struct map_row *row = &map->output.row;
+    if (row->digest_format != 1 || !format_is_plain_table(row->extension))
+        return row->newline;
+    if (!map->found_newline)
+        map->found_newline = (int)find_newline(map) + 1;
+    return map->found_newline - 1;
 }
 
 struct usage map_usage(const struct map *map)

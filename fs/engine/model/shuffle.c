@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "fs/base/names.h"
+#include "fs/engine/core/store.h"
 #include "fs/engine/model/app.h"
+#include "fs/engine/model/extension.h"
 
 static int compare_slots(const struct slot *left, const struct slot *right)
 {
@@ -131,6 +133,19 @@ void shuffle_set_map(struct shuffle *shuffle, struct slot *slot, struct map *map
     shuffle->was_complete |= shuffle_is_complete(shuffle);
 }
 
+int shuffle_read_header(const struct shuffle *shuffle, struct buffer *into)
+{
+    ASSERT(domain_is_readable(&shuffle->domain));
+    const struct keys *keys = &shuffle->folder.object.store->datafiles.keys;
+    int error = buffer_append(into, shuffle->format.header.data, shuffle->format.header.size);
+    return error ? error : keys_decrypt(keys, shuffle->folder.row, into);
+}
+
+bool row_is_headerless(const struct map_row *row)
+{
+    return row->bytes && !row->header_digest && format_is_table(row->extension);
+}
+
 void shuffle_count_format(struct shuffle *shuffle, const struct map_row *row, int change)
 {
     ASSERT_APPLYING(&shuffle->domain);
@@ -139,10 +154,12 @@ void shuffle_count_format(struct shuffle *shuffle, const struct map_row *row, in
         snprintf(format->extension, sizeof format->extension, "%s", row->extension);
         format->extension_users += change;
     }
-    if (row->header_digest) {
-        format->header_digest = row->header_digest;
+    if (row->header_digest)
         format->header_users += change;
-    }
+    if (row_is_headerless(row))
+        format->headerless_users += change;
+    if (row->newline == NEWLINE_LF || row->newline == NEWLINE_CRLF)
+        format->newline_users[row->newline] += change;
 }
 
 struct shuffle_shape shuffle_shape_locked(const struct shuffle *shuffle)

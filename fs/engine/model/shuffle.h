@@ -3,6 +3,7 @@
 
 #include "fs/engine/core/folder.h"
 #include "fs/engine/core/ledger.h"
+#include "fs/engine/model/table_text.h"
 
 enum { MAP_SETS_KEPT = 4 };
 
@@ -21,15 +22,18 @@ struct slot {
 RB_HEAD(slot_tree, slot);
 RB_PROTOTYPE(slot_tree, slot, by_number, unused)
 
-/* The maps that have blocks must agree on their extension, and those that have a header on that.
- * Maps that are still on their way to the disk count among the users. */
+/* The maps that have blocks must agree on their extension and, in CSV and TSV, on their line end.
+ * Those that have a header must agree on that. Maps that are still on their way to the disk count
+ * among the users. */
 struct map_format {
     char extension[EXTENSION_LENGTH_MAX + 1];
     int64_t extension_users;
     struct buffer header; /* It is encrypted if the store is. */
-    int64_t header_digest, header_users;
+    int64_t header_users;
     int64_t committed_header_users; /* The views show the header only while this is not 0. */
     bool is_header_saved;
+    int64_t headerless_users; /* These have records of CSV or TSV, and no header. */
+    int64_t newline_users[NEWLINE_KINDS];
 };
 
 /* The sizes of the partitions, added up when first asked for: see read/totals.c. */
@@ -81,6 +85,11 @@ uint64_t shuffle_first_missing(struct shuffle *shuffle, uint64_t number);
 #define FOREACH_SLOT(each, shuffle)                                                                \
     for (struct slot * (each) = shuffle_slot_from(shuffle, 0); each;                               \
          (each) = RB_NEXT(slot_tree, NULL, each))
+
+/* Fills an empty buffer with the header, in the clear. The shuffle's state must be readable. */
+int shuffle_read_header(const struct shuffle *shuffle, struct buffer *into);
+/* Whether a map has records of CSV or TSV, and no header. */
+bool row_is_headerless(const struct map_row *row);
 
 /* Gives NULL if there is no memory. */
 struct slot *slot_new(uint64_t number);

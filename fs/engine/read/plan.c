@@ -89,15 +89,53 @@ static int plan_pages(struct view_plan *plan, struct map_set *set)
     return 0;
 }
 
-static int plan_header(struct view_plan *plan, const struct map_set *set)
+/* Commits keep the line ends of CSV and TSV alike, but cannot know those of format 1's maps. */
+static int find_newline(const struct view_plan *plan, const struct map_set *set,
+                        enum newline *newline)
 {
-    bool ends_line;
-    if (!set->header.size || plan->request.kind == VIEW_SIZES)
+    const struct map *first = NULL;
+    if (!format_is_table(set->extension))
         return 0;
-    int error = format_check_header(set->extension, &set->header, &ends_line);
-    if (!error)
-        plan->size = plan->header_size = set->header.size + (ends_line ? 0 : plan->line_end.size);
-    return error;
+    VECTOR_FOREACH(map, &set->maps) {
+        enum newline own = map_newline(*map);
+        if (own && !first) {
+            first = *map;
+            *newline = own;
+        }
+        if (own && own != *newline && plan->request.kind == VIEW_JOINED)
+            return refuse(EINVAL,
+                          "map %s ends its lines in %s and map %s in %s, which table readers "
+                          "refuse in one file; run one kind again, or read .by-partition",
+                          first->output.object.name, newline_name(*newline),
+                          (*map)->output.object.name, newline_name(own));
+    }
+    return 0;
+}
+
+/* The header of CSV or TSV takes the blocks' line end, or gives its own if they show none. */
+static int plan_header_and_line_end(struct view_plan *plan, const struct map_set *set)
+{
+    enum newline newline = NEWLINE_UNKNOWN;
+    struct text_scan header = {0};
+    bool is_shown = set->header.size && plan->request.kind != VIEW_SIZES;
+    int error = set->header.size ? format_check_header(set->extension, &set->header, &header) : 0;
+    if ((error && is_shown) || (error = find_newline(plan, set, &newline)))
+        return error;
+    enum newline own = format_is_table(set->extension) ? text_scan_newline(&header) : newline;
+    plan->line_end = format_line_end(set->extension, newline ? newline : own);
+    if (!is_shown)
+        return 0;
+    bool differs = newline && own && own != newline;
+    if (differs && plan->is_compressed)
+        return refuse(EINVAL,
+                      "the compressed .header ends in %s and the blocks' lines in %s; remove the "
+                      "maps, and end them alike",
+                      newline_name(own), newline_name(newline));
+    plan->header_body_size = differs ? text_unended_size(&set->header) : set->header.size;
+    bool needs_line_end = differs || !text_scan_ends_line(&header);
+    plan->header_size = plan->header_body_size + (needs_line_end ? plan->line_end.size : 0);
+    plan->size = plan->header_size;
+    return 0;
 }
 
 static int fill_plan(struct view_plan *plan, struct shuffle *shuffle,
@@ -113,9 +151,8 @@ static int fill_plan(struct view_plan *plan, struct shuffle *shuffle,
         return error;
     plan->set_stamp = set->stamp;
     plan->modified = set->modified;
-    plan->line_end = format_line_end(set->extension);
     plan->is_compressed = format_of(set->extension) == FORMAT_COMPRESSED;
-    if ((error = plan_header(plan, set)))
+    if ((error = plan_header_and_line_end(plan, set)))
         return error;
     if (request->kind == VIEW_JOINED && format_of(set->extension) == FORMAT_UNJOINABLE)
         return refuse(ENOTSUP, "%s files would be misread if joined; read .by-partition instead",

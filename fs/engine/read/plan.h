@@ -10,7 +10,8 @@ struct view_plan {
     int64_t modified;
     bool is_compressed;
     struct line_end line_end;     /* This follows a block that does not end its last line. */
-    uint64_t header_size;         /* It includes a line end that the header lacks. */
+    uint64_t header_body_size;    /* This much of the header is given as it is. */
+    uint64_t header_size;         /* It includes any line end that is given after that. */
     VECTOR_OF(struct page) pages; /* Only those that are not empty are here. */
     uint64_t size;
 };

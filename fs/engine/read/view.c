@@ -22,14 +22,6 @@ static uint64_t page_start(const struct view_plan *plan, const struct page *page
     return page == plan->pages.items ? plan->header_size : page[-1].end;
 }
 
-static bool may_read_in_map(struct map *map, mode_t mode, const struct caller *caller)
-{
-    const struct map_row *row = &map->output.row;
-    struct owner folder = object_owner(map);
-    struct owner file = {.uid = row->block_uid, .gid = row->block_gid, .mode = mode};
-    return caller_may(caller, &folder, X_OK) && caller_may(caller, &file, R_OK);
-}
-
 static struct map *first_map_with_header(struct shuffle *shuffle, uint64_t from)
 {
     LOCK(&shuffle->domain.lock);
@@ -46,7 +38,7 @@ static int check_may_read_header(struct shuffle *shuffle, const struct caller *c
         AUTO_UNREF struct map *map = first_map_with_header(shuffle, from);
         if (!map)
             return refuse(EACCES, "no map's .header is readable by this user; ask their owner");
-        if (may_read_in_map(map, map->output.row.header_mode, caller))
+        if (map_lets_read(map, map->output.row.header_mode, caller))
             return 0;
         from = map_number(map) + 1;
     }
@@ -62,7 +54,7 @@ static int check_may_read_blocks(const struct view_plan *plan, struct map_set *s
             return error;
         VECTOR_FOREACH(segment, &segments) {
             struct map *map = set->maps.items[segment->member];
-            if (!may_read_in_map(map, segment->block.mode, caller))
+            if (!map_lets_read(map, segment->block.mode, caller))
                 return refuse(EACCES, "block %s/%u is not readable by this user; ask its owner",
                               map->output.object.name, (unsigned)segment->block.partition);
         }
@@ -185,7 +177,7 @@ static int read_in_page(struct view *view, const struct page *page, uint64_t off
 static void read_header(const struct view *view, uint64_t offset, size_t size, char *into)
 {
     const struct buffer *header = &view->set->header;
-    size = copy_line_end(view->plan, header->size, offset, size, into);
+    size = copy_line_end(view->plan, view->plan->header_body_size, offset, size, into);
     if (size)
         memcpy(into, header->data + offset, size);
 }

@@ -100,17 +100,15 @@ static bool parse_switch(const char *text, int64_t *is_on)
     return parse_choice(text, names, is_on);
 }
 
-const char *const config_value_endings[] = {"power",
-                                            "process",
-                                            "none",
-                                            "lz4",
-                                            "zstd",
-                                            "on",
-                                            "off",
-                                            "KiB",
-                                            "min",
-                                            "1",
-                                            "1000000000000000000",
+static bool parse_header(const char *text, int64_t *header)
+{
+    static const char *const names[] = {[HEADER_NONE] = "none", [HEADER_INLINE] = "inline", NULL};
+    return parse_choice(text, names, header);
+}
+
+const char *const config_value_endings[] = {"power", "process", "none", "lz4",
+                                            "zstd",  "on",      "off",  "inline",
+                                            "KiB",   "min",     "1",    "1000000000000000000",
                                             NULL};
 
 enum { INHERITED = SCOPE_APP | SCOPE_SHUFFLE };
@@ -134,6 +132,8 @@ static const struct key {
     {NUMBER(durability, parse_durability), "power or process", INHERITED, .is_word = true},
     {NUMBER(compression, parse_compression), "none, lz4 or zstd", INHERITED, .is_word = true},
     {NUMBER(direct_io, parse_switch), "on or off", INHERITED, .is_word = true},
+    {NUMBER(header, parse_header), "inline or none", INHERITED, .is_word = true,
+     .may_be_late = true},
     {NUMBER(attempt_ttl, parse_time), "a time such as 90s or 24h, or none", INHERITED,
      .is_word = true},
     {NUMBER(quota, parse_quota), "a size such as 500M, or none", .scopes = SCOPE_APP},

@@ -5,10 +5,12 @@
 #include "fs/engine/engine.h"
 
 enum durability { DURABILITY_POWER, DURABILITY_PROCESS };
+/* This says whether each CSV or TSV file starts with its header. */
+enum header_setting { HEADER_NONE, HEADER_INLINE };
 
 /* The values of the keys that are numbers or choices. Any may be UNSET. */
 struct settings {
-    int64_t maps, partitions, durability, compression, direct_io, quota;
+    int64_t maps, partitions, durability, compression, direct_io, header, quota;
     int64_t attempt_ttl, ttl; /* These are in nanoseconds. */
     unsigned given;           /* It has a bit for each key that was given, even as "none". */
 };

@@ -1,5 +1,6 @@
 #include "fs/engine/write/file.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -30,9 +31,43 @@ struct file *file_new(struct draft *draft, const char *name, struct owner owner)
 {
     struct file *file =
         object_new(&file_type, sizeof *file, &draft->object, name, without_privileges(owner));
-    if (file)
-        file->replays = draft->replays;
+    if (!file)
+        return NULL;
+    file->replays = draft->replays;
+    file->is_folder = *name && name[strlen(name) - 1] == '/';
     return file;
+}
+
+bool file_is_folder(const struct file *file)
+{
+    return file->is_folder;
+}
+
+struct file *folder_next_file(const struct file *folder, struct file *file)
+{
+    struct file *next = object_next_sibling(file);
+    const char *prefix = folder->object.name;
+    return next && !strncmp(next->object.name, prefix, strlen(prefix)) ? next : NULL;
+}
+
+int folder_parse_name(const char *name, uint64_t *partition)
+{
+    if (name_is_partition_folder(name, partition))
+        return 0;
+    return refuse(EINVAL,
+                  "folder '%.*s' is not named P or ANYTHING=P; partition by a column of whole "
+                  "numbers from 0 with no nulls, such as a hash of the key modulo their count",
+                  (int)strcspn(name, "/"), name);
+}
+
+struct file *file_folder(const struct file *file)
+{
+    const char *name = file->object.name, *slash = strchr(name, '/');
+    if (!slash || file->is_folder)
+        return NULL;
+    char prefix[NAME_LENGTH_MAX + sizeof "/"];
+    snprintf(prefix, sizeof prefix, "%.*s", (int)(slash + 1 - name), name);
+    return draft_file(draft_of(file), prefix);
 }
 
 void file_link(struct file *file)
@@ -78,7 +113,8 @@ void file_path(struct file *file, struct buffer *into)
     LOCK(&draft_of(file)->lock);
     if (as_attempt(file->object.parent))
         buffer_printf(into, "/%s", file->object.parent->name);
-    buffer_printf(into, "/%s", shown_name(file));
+    const char *name = shown_name(file);
+    buffer_printf(into, "/%.*s", (int)strlen(name) - file->is_folder, name);
 }
 
 bool file_is_bookkeeping(struct file *file)
@@ -180,6 +216,16 @@ static int append_extent(struct file *file, uint64_t offset, const char *bytes, 
     if (error || (error = draft_charge(draft, datafile_footprint(draft->datafile))))
         return error;
     return extents_put(&file->extents, &extent);
+}
+
+int file_new_unnamed(struct draft *draft, const char *bytes, size_t size, struct file **made)
+{
+    struct file *file = *made = file_new(draft, "", (struct owner){0});
+    if (!file)
+        return out_of_memory();
+    file->size = size;
+    int error = append_extent(file, 0, bytes, size);
+    return error ? draft_fail(draft, error) : 0;
 }
 
 int file_write(struct file *file, uint64_t offset, const char *bytes, size_t size)

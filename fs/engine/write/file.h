@@ -1,4 +1,7 @@
-/* A file in a draft. The draft's lock is held for everything in this header. */
+/* A file in a draft. The draft's lock is held for everything in this header.
+ *
+ * A partition folder is a file named "FOLDER/", and the files in it are named "FOLDER/NAME". So all
+ * are the draft's own children, and in the order of names a folder's files come just after it. */
 #pragma once
 
 #include "fs/engine/write/draft.h"
@@ -9,6 +12,7 @@ struct file {
     uint64_t size;
     struct extents extents;
     int writers;
+    bool is_folder;
     uint64_t replays; /* This was its draft's count when the file was made. */
     uint32_t key;     /* It names the file in checkpoints, through renames; it is 0 before them. */
     /* These say what has happened since the last checkpoint. */
@@ -30,8 +34,22 @@ static inline struct file *draft_file(struct draft *draft, const char *name)
 
 #define FOREACH_FILE(each, draft) FOREACH_CHILD(struct file, each, &(draft)->object, OBJECT_FILE)
 
+/* Gives the file after `file` if that is in the partition folder, and else NULL. */
+struct file *folder_next_file(const struct file *folder, struct file *file);
+
+#define FOREACH_FILE_IN(each, folder)                                                              \
+    for (struct file * (each) = folder_next_file(folder, folder); each;                            \
+         (each) = folder_next_file(folder, each))
+
+/* Gives -EINVAL for a name that no partition folder can be committed under. */
+int folder_parse_name(const char *name, uint64_t *partition);
+/* Gives the partition folder that the file is in, or NULL. */
+struct file *file_folder(const struct file *file);
+
 /* Makes a file that is not yet among its draft's. Gives NULL if there is no memory. */
 struct file *file_new(struct draft *draft, const char *name, struct owner owner);
+/* Makes a file of these bytes that is never among them. It gives one even if it then fails. */
+int file_new_unnamed(struct draft *draft, const char *bytes, size_t size, struct file **made);
 void file_link(struct file *file);
 void file_unlink(struct file *file);
 void file_mark_changed(struct file *file);

@@ -19,6 +19,7 @@ const struct folder_operations *operations_of(const struct place *folder)
         [PLACE_PARTITION] = &partition_folder,
         [PLACE_ATTEMPT] = &attempt_folder,
         [PLACE_MAP] = &map_folder,
+        [PLACE_INNER_FOLDER] = &attempt_folder,
     };
     return by_kind[folder->kind] ? by_kind[folder->kind] : &none;
 }
@@ -33,7 +34,9 @@ int refuse_change_in(const struct place *place)
 
 struct owner owner_for(const struct place *folder, const struct name_request *request)
 {
-    struct owner above = object_owner(folder->object);
+    /* A partition folder has no set-group-ID bit, so its attempt's stands for it. */
+    bool is_inner = folder->kind == PLACE_INNER_FOLDER;
+    struct owner above = object_owner(is_inner ? object_parent(folder->object) : folder->object);
     return caller_owner(request->caller, &above, request->mode);
 }
 

@@ -22,8 +22,7 @@ struct folder_operations {
     int (*create)(const struct place *folder, const struct name_request *request,
                   struct entry *entry, struct handle **handle);
     int (*unlink)(const struct place *folder, const char *name);
-    int (*rename)(const struct place *folder, const char *name, const char *new_name);
-    /* Without `rename`, this tells whether giving `child` that name would commit it. */
+    /* This tells whether giving `child` that name would commit it. */
     bool (*is_commit)(struct object *child, const char *new_name);
     /* This tells a user whose change is refused what to do instead. */
     const char *advice;

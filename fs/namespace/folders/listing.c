@@ -13,7 +13,10 @@ bool listing_get(const struct listing *listing, uint64_t index, struct listed *l
     listed->is_worth_lookup = listing->is_worth_lookup;
     listed->ends_batch = listing->starts_with_sample && index == SAMPLE_SIZE - 1;
     if (index < listing->words.count) {
-        snprintf(listed->name, sizeof listed->name, "%s", listing->words.items[index]);
+        const char *word = listing->words.items[index];
+        size_t length = strcspn(word, "/");
+        listed->is_folder |= word[length] == '/';
+        snprintf(listed->name, sizeof listed->name, "%.*s", (int)length, word);
         return true;
     }
     if (index >= listing->numbers.count && index >= listing->all_below)

@@ -4,7 +4,7 @@
 #include "fs/namespace/namespace.h"
 
 struct listing {
-    name_vector words;
+    name_vector words; /* A slash at the end of one marks a folder among files. */
     number_vector numbers;
     uint64_t all_below; /* Without `numbers`, it has all those below this. */
     uint64_t highest;   /* Numbers are padded with zeros to the width of this one. */

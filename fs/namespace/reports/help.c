@@ -21,10 +21,11 @@ static const char help[] =
     "In an attempt:\n"
     "  .checkpoint  .rollback  .state    end a slice, retry one, the writer's own notes\n"
     "  .checksums (PARTITION crc32c:HEX)  .header  .config  .status\n"
+    "  P/FILE or ANYTHING=P/FILE         partition P, as data libraries write it\n"
     "In an application:\n"
     "  .executors/ID    .blocks/NAME (write .NAME, then rename it)\n"
     ".config keys: maps partitions durability compression direct_io attempt_ttl key format\n"
-    "              quota ttl executor origin\n"
+    "              header (inline or none) quota ttl executor origin\n"
     "Here: .errors says why something was refused; .status; .metrics. See shufflefs(5).\n";
 
 int report_help(struct buffer *into)

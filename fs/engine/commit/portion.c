@@ -1,0 +1,148 @@
+#include "fs/engine/commit/portion.h"
+
+#include <stdio.h>
+
+#include "fs/engine/model/extension.h"
+
+/* A visitor returns this to stop without an error. */
+enum { SEEN_ENOUGH = 1 };
+
+struct chunk_span portion_next(const struct layout *layout, struct chunk_span portion)
+{
+    if (!layout->chunks.count)
+        return (struct chunk_span){0};
+    struct chunk *last = layout->chunks.items + layout->chunks.count;
+    struct chunk *first = portion.end ? portion.end : layout->chunks.items;
+    while (first < last && !first->size)
+        first++;
+    if (first == last)
+        return (struct chunk_span){0};
+    struct chunk *end = first + 1;
+    while (end < last && end->partition == first->partition && end->file == first->file)
+        end++;
+    return (struct chunk_span){.first = first, .end = end};
+}
+
+struct portion_name portion_name(const struct layout *layout, struct chunk_span portion)
+{
+    struct portion_name name;
+    snprintf(name.text, sizeof name.text, "partition %u ('%.120s')",
+             (unsigned)portion.first->partition, chunk_file(layout, portion.first)->object.name);
+    return name;
+}
+
+/* This reads one portion's chunks as a source of bytes. */
+struct portion_reading {
+    const struct layout *layout;
+    struct chunk_span portion;
+    const struct chunk *chunk; /* This is the one that was read last. */
+    uint64_t chunk_start;      /* This is where it starts in the portion. */
+};
+
+static ssize_t read_chunks(struct source *source, void *bytes, size_t size)
+{
+    struct portion_reading *reading = source->context;
+    if (source->offset < reading->chunk_start) {
+        reading->chunk = reading->portion.first;
+        reading->chunk_start = 0;
+    }
+    size_t done = 0;
+    while (done < size && reading->chunk < reading->portion.end) {
+        const struct chunk *chunk = reading->chunk;
+        uint64_t within = source->offset - reading->chunk_start;
+        if (within >= chunk->size) {
+            reading->chunk_start += reading->chunk++->size;
+            continue;
+        }
+        ssize_t step =
+            file_read_locked(chunk_file(reading->layout, chunk), chunk->offset + within,
+                             MIN(size - done, chunk->size - within), (char *)bytes + done);
+        if (step < 0)
+            return step;
+        done += step;
+        source->offset += step;
+    }
+    return done;
+}
+
+static int unpack_portion(const struct layout *layout, struct chunk_span portion,
+                          text_visitor *visit, void *context)
+{
+    struct portion_name name = portion_name(layout, portion);
+    struct portion_reading reading = {.layout = layout, .portion = portion, .chunk = portion.first};
+    struct source source = {.name = name.text, .read = read_chunks, .context = &reading};
+    return format_unpack_text(layout->extension, &source, visit, context);
+}
+
+/* Visits the bytes as they were written, from `offset` on. */
+static int visit_portion(struct layout *layout, struct chunk_span portion, uint64_t offset,
+                         bytes_visitor *visit, void *context)
+{
+    int result = 0;
+    for (const struct chunk *chunk = portion.first; chunk < portion.end && !result; chunk++) {
+        uint64_t passed = MIN(offset, (uint64_t)chunk->size);
+        offset -= passed;
+        if (passed < chunk->size)
+            result = file_scan(chunk_file(layout, chunk), &layout->cursor, chunk->offset + passed,
+                               chunk->size - passed, visit, context);
+    }
+    return result;
+}
+
+struct first_reading {
+    struct buffer *line;
+    struct text_scan *scan;
+};
+
+static int read_until_line_end(void *context, const char *bytes, size_t size)
+{
+    struct first_reading *reading = context;
+    size_t taken = 0;
+    while (taken < size && !text_scan_is_past_first(reading->scan))
+        text_scan_feed(reading->scan, bytes + taken++, 1);
+    int error = buffer_append(reading->line, bytes, taken);
+    return error || !text_scan_is_past_first(reading->scan) ? error : SEEN_ENOUGH;
+}
+
+int portion_read_first(struct layout *layout, struct chunk_span portion, struct buffer *line,
+                       struct text_scan *scan)
+{
+    struct first_reading reading = {.line = line, .scan = scan};
+    int result = format_of(layout->extension) == FORMAT_COMPRESSED
+                     ? unpack_portion(layout, portion, read_until_line_end, &reading)
+                     : visit_portion(layout, portion, 0, read_until_line_end, &reading);
+    return result < 0 ? result : buffer_append(line, "", 0);
+}
+
+static int feed_scan(void *scan, const char *bytes, size_t size)
+{
+    text_scan_feed(scan, bytes, size);
+    return 0;
+}
+
+int portion_scan_ends(struct layout *layout, struct chunk_span portion, struct text_scan *scan)
+{
+    if (format_of(layout->extension) == FORMAT_COMPRESSED)
+        return unpack_portion(layout, portion, feed_scan, scan);
+    uint64_t size = span_size(portion);
+    int error = visit_portion(layout, portion, size - MIN(size, strlen("\r\n")), feed_scan, scan);
+    if (error || text_scan_ends_line(scan) || !format_is_table(layout->extension))
+        return error;
+    AUTO_BUFFER line = {0};
+    struct text_scan first = {0};
+    error = portion_read_first(layout, portion, &line, &first);
+    scan->first_newline = first.first_newline;
+    return error;
+}
+
+void portion_drop_start(struct layout *layout, struct chunk_span portion, uint64_t size)
+{
+    layout->is_edited |= size > 0;
+    layout->bytes -= size;
+    for (struct chunk *chunk = portion.first; size; chunk++) {
+        uint64_t step = MIN(size, (uint64_t)chunk->size);
+        chunk->offset += step;
+        chunk->size -= step;
+        size -= step;
+    }
+}
