@@ -74,14 +74,13 @@ static int check_none_lacks_header(struct shuffle *shuffle)
 {
     if (!shuffle->format.headerless_users)
         return 0;
-    uint64_t number = 0;
     FOREACH_SLOT(slot, shuffle)
-        if (slot->is_claimed || (slot->map && row_is_headerless(&slot->map->output.row)))
-            number = slot->number;
-    return refuse(EBUSY,
-                  "map %llu has committed with its first lines taken as records; release it, set "
-                  "header=inline, and run it again",
-                  (unsigned long long)number);
+        if (slot->map && row_is_headerless(&slot->map->output.row))
+            return refuse(EBUSY,
+                          "map %llu has committed with its first lines taken as records; release "
+                          "it, set header=inline, and run it again",
+                          (unsigned long long)slot->number);
+    return refuse(EBUSY, "a map is committing with its first lines taken as records; try again");
 }
 
 static int check_attempt_key(struct attempt *attempt, const struct config_entry *wanted)
