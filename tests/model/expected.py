@@ -14,6 +14,7 @@ from errno import (
     ENOTEMPTY,
     EPERM,
     ERANGE,
+    ESTALE,
 )
 
 from model.content import content
@@ -125,6 +126,10 @@ class Expected:
         return attempt
 
     def make_folder(self, at, key, folder):
+        # Unlike other calls, mkdir does not look again when the kernel has an ended attempt's name.
+        shuffle = getattr(self.apps.get(at[0]), "shuffles", {}).get(at[1])
+        if not shuffle or key not in shuffle.attempts:
+            raise Refused(ENOENT, ESTALE, EPERM)
         files = self._holder(at, key, folder).files
         if folder in files:
             raise Refused(EEXIST)

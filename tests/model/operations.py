@@ -41,7 +41,13 @@ class Dealer:
 
     def groundwork(self, action):
         """The action, or one that gives such actions something to act on."""
-        needs_attempt = action in (Dealer.write, Dealer.use_file, Dealer.use_folder, Dealer.slice, Dealer.commit)
+        needs_attempt = action in (
+            Dealer.write,
+            Dealer.use_file,
+            Dealer.use_folder,
+            Dealer.slice,
+            Dealer.commit,
+        )
         if needs_attempt and not self.live_attempts():
             action = Dealer.begin
         if action in (Dealer.begin, Dealer.whole_map) and not self.missing_maps():
@@ -164,7 +170,9 @@ class Dealer:
                 ("write_text", ".index", index),
             ]
         if self.chance.random() < 0.2:
-            files.append(("write_text", ".header", "other\n" if self.rarely() else self.pick(*HEADERS)))
+            files.append(
+                ("write_text", ".header", "other\n" if self.rarely() else self.pick(*HEADERS))
+            )
         return files
 
     def whole_map(self):

@@ -48,7 +48,11 @@ class Map:
     def identity(self):
         """What a later commit of this map must repeat."""
         blocks = {(p, self.extension): data for p, data in self.blocks.items() if data}
-        return self.header.rstrip(b"\r\n") if self.extension else self.header, blocks, self.scattering
+        return (
+            self.header.rstrip(b"\r\n") if self.extension else self.header,
+            blocks,
+            self.scattering,
+        )
 
     def present(self):
         return {p: block for p, block in self.blocks.items() if p not in self.removed}
@@ -164,7 +168,9 @@ class Shuffle:
             portions, extensions = portions_of(attempt.files)
             blocks = written = joined(portions)
             if extensions == {".csv"}:
-                header, portions = tables.take_headers(portions, header, self.settings.get("header"))
+                header, portions = tables.take_headers(
+                    portions, header, self.settings.get("header")
+                )
                 blocks, newline = tables.join_lines(portions, header)
         except Refused:
             also = [EBADMSG] if ".checksums" in attempt.files else []
@@ -184,7 +190,9 @@ class Shuffle:
             raise Refused(*(code for code, applies in faults.items() if applies))
         extension = extensions.pop() if extensions else self.extension
         scattering = scattering_of(attempt.files)
-        output = Map(tag, attempt.executor, partitions, blocks, header, extension, scattering, newline)
+        output = Map(
+            tag, attempt.executor, partitions, blocks, header, extension, scattering, newline
+        )
         differs = self.first_blocks and self.first_blocks[number] != output.identity()
         if differs or attempt.executor not in (None, *executors):
             attempt.failure = ECANCELED

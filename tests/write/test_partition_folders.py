@@ -66,7 +66,20 @@ def test_a_folder_becomes_a_block_with_its_files_extension(mount):
 
 
 def test_files_are_joined_in_natural_order(mount):
-    names = ["0", "2", "09", "9", "010", "11", "a", "a-2-9", "a-2-10", "a-10-1", "a" + "9" * 30, "b"]
+    names = [
+        "0",
+        "2",
+        "09",
+        "9",
+        "010",
+        "11",
+        "a",
+        "a-2-9",
+        "a-2-10",
+        "a-10-1",
+        "a" + "9" * 30,
+        "b",
+    ]
     files = {f"p=1/{name}": f"<{name}>".encode() for name in reversed(names)}
     expected = "".join(f"<{name}>" for name in names).encode()
     blocks = commit_tree(mount.shuffle(), 0, {**files, "p=10/x": b"ten", "2": b"two"})
@@ -88,7 +101,11 @@ def test_each_file_of_text_has_its_last_line_ended(mount, extension, compression
 @pytest.mark.parametrize(
     "names, code, words",
     [
-        (["p=0/a.parquet", "p=0/b.parquet"], EINVAL, ["p=0", "max_open_files", "max_rows_per_file"]),
+        (
+            ["p=0/a.parquet", "p=0/b.parquet"],
+            EINVAL,
+            ["p=0", "max_open_files", "max_rows_per_file"],
+        ),
         (["p=__HIVE_DEFAULT_PARTITION__/a"], EINVAL, ["__HIVE_DEFAULT_PARTITION__", "null"]),
         (["p=NULL/a"], EINVAL, ["p=NULL"]),
         (["p=-1/a"], EINVAL, ["p=-1"]),
