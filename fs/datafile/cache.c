@@ -1,12 +1,14 @@
 #include "fs/datafile/cache.h"
 
+#include <malloc.h>
+#include <stdatomic.h>
 #include <string.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "fs/base/cleanup.h"
 
-enum { SHARDS = 16, BUCKETS = 4096 };
+enum { SHARDS = 16, BUCKETS = 4096, EVICTED_BYTES_A_TRIM = 16 << 20 };
 
 /* All of a source's entries are in one shard. */
 struct shard {
@@ -18,6 +20,7 @@ struct shard {
 
 struct cache {
     size_t capacity;
+    _Atomic size_t evicted_bytes; /* since the heap was last trimmed */
     struct shard shards[SHARDS];
 };
 
@@ -135,7 +138,7 @@ void cache_put(struct cache *cache, struct cache_key key, const void *bytes, siz
     cache_add(cache, entry, NULL);
 }
 
-void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entry_list *list)
+static void add_entry(struct cache *cache, struct cache_entry *entry, struct cache_entry_list *list)
 {
     struct shard *shard = shard_of(cache, entry->key.source);
     HOLD(&shard->lock);
@@ -156,6 +159,7 @@ void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entr
     while (shard->usage.bytes > cache->capacity / SHARDS) {
         struct cache_entry *oldest = TAILQ_FIRST(&shard->by_age);
         if (!oldest->was_used) {
+            cache->evicted_bytes += oldest->size;
             drop_entry(shard, oldest);
             continue;
         }
@@ -163,6 +167,16 @@ void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entr
         TAILQ_REMOVE(&shard->by_age, oldest, by_age);
         TAILQ_INSERT_TAIL(&shard->by_age, oldest, by_age);
     }
+}
+
+/* A thread often evicts what was allocated in another's arena, where it cannot use the room. Unless
+ * that room is given back, each arena comes to hold as much as the whole cache. */
+void cache_add(struct cache *cache, struct cache_entry *entry, struct cache_entry_list *list)
+{
+    add_entry(cache, entry, list);
+    if (cache->evicted_bytes >= EVICTED_BYTES_A_TRIM &&
+        atomic_exchange(&cache->evicted_bytes, 0) >= EVICTED_BYTES_A_TRIM)
+        malloc_trim(0);
 }
 
 void cache_forget(struct cache *cache, uint64_t source, struct cache_entry_list *list)

@@ -3,6 +3,10 @@
 
 #include "fs/engine/read/plan.h"
 
+/* Once the loaded pages of all views take this much, a view finds its page again at each read. */
+enum { LOADED_BYTES_MAX = 8 << 20 };
+static _Atomic size_t loaded_bytes;
+
 /* A page's segments, which the threads that are reading it share. */
 struct loaded_page {
     _Atomic int references;
@@ -87,6 +91,7 @@ static void drop_page(struct loaded_page *loaded)
 {
     if (!loaded || --loaded->references > 0)
         return;
+    loaded_bytes -= vector_bytes(&loaded->segments);
     vector_free(&loaded->segments);
     free(loaded);
 }
@@ -96,12 +101,13 @@ static int load_page(struct view *view, struct loaded_page *loaded)
     const struct page *page = loaded->page;
     segment_vector *segments = &loaded->segments;
     int error = plan_load_page(view->plan, view->set, page, page_start(view->plan, page), segments);
+    loaded_bytes += vector_bytes(segments);
     if (!error && (!segments->count || segments->items[segments->count - 1].end != page->end))
         return refuse(EIO, "a map's index has changed since the view was opened; run fsck");
     return error;
 }
 
-/* Gives the page with a reference, and keeps it for the next read. */
+/* Gives the page with a reference, and keeps it for the next read if there is room. */
 static int take_page(struct view *view, const struct page *page, struct loaded_page **taken)
 {
     {
@@ -121,8 +127,8 @@ static int take_page(struct view *view, const struct page *page, struct loaded_p
         return error;
     HOLD(&view->lock);
     drop_page(view->latest);
-    loaded->references++;
-    view->latest = loaded;
+    view->latest = loaded_bytes <= LOADED_BYTES_MAX ? loaded : NULL;
+    loaded->references += view->latest != NULL;
     return 0;
 }
 
