@@ -1,33 +1,13 @@
 """A request that is held up on the disk holds up no request that has nothing to do with it."""
 
-import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from crash.shim import STALL_ONE, Call, ShimMount
+from crash.shim import Call
 from harness import attempt, commit, configure, create, eventually, status
+from load.stalls import stalled, while_held_up
 from support import ls, opened, put, read
-
-
-@pytest.fixture
-def mount(tmp_path):
-    with contextlib.closing(ShimMount(tmp_path, []).start()) as mount:
-        yield mount
-
-
-def while_held_up(mount, call, held, other):
-    """Runs `other` while `held` waits in its first `call`, and returns what `held` gives."""
-    with ThreadPoolExecutor(2) as pool:
-        mount.arm(call, 1, STALL_ONE)
-        try:
-            waiting = pool.submit(held)
-            eventually(mount.counted, f"the daemon to {call.name.lower()}")
-            pool.submit(other).result(timeout=20)
-            assert not waiting.done()
-        finally:
-            mount.disarm()
-        return waiting.result(timeout=20)
 
 
 def live_a_life(mount):
@@ -46,52 +26,52 @@ def live_a_life(mount):
 
 
 @pytest.mark.parametrize("verb", [".commit", ".checkpoint"])
-def test_shuffles_go_on_during_a_sync(mount, verb):
-    shuffle = mount.shuffle(maps=2)
+def test_shuffles_go_on_during_a_sync(steered, verb):
+    shuffle = steered.shuffle(maps=2)
     slow = attempt(shuffle, 0, {0: b"slow"})
 
     def go_on():
-        live_a_life(mount)
+        live_a_life(steered)
         commit(shuffle, 1, {0: b"quick"})
         assert status(shuffle)["missing_maps"] == [[0, 0]]
         assert read(shuffle / "1/0") == b"quick"
 
-    while_held_up(mount, Call.SYNC, lambda: create(slow / verb), go_on)
+    while_held_up(steered, Call.SYNC, lambda: create(slow / verb), go_on)
     assert status(shuffle)["complete"] == (verb == ".commit")
 
 
 @pytest.mark.parametrize("folder", [".", "0"], ids=["shuffle", "map"])
-def test_shuffles_go_on_while_a_status_is_made(mount, folder):
-    shuffle = mount.shuffle(maps=2)
+def test_shuffles_go_on_while_a_status_is_made(steered, folder):
+    shuffle = steered.shuffle(maps=2)
     commit(shuffle, 0, {0: b"first"})
     # The kernel would keep this mkdir waiting for the lookup of a name in the same folder.
     second = attempt(shuffle, 1, {0: b"second"})
 
     def go_on():
-        live_a_life(mount)
+        live_a_life(steered)
         create(second / ".commit")
         assert read(shuffle / "1/0") == b"second"
 
-    found = while_held_up(mount, Call.READ, lambda: status(shuffle / folder), go_on)
+    found = while_held_up(steered, Call.READ, lambda: status(shuffle / folder), go_on)
     assert found["partition_bytes" if folder == "." else "partition_lengths"] == {"0": 5}
 
 
-def test_lookups_in_one_folder_overlap(mount):
-    shuffle = mount.shuffle(maps=2)
+def test_lookups_in_one_folder_overlap(steered):
+    shuffle = steered.shuffle(maps=2)
     commit(shuffle, 0, {0: b"slow"})
     commit(shuffle, 1, {0: b"quick"})
 
     def look_up():
         assert os.stat(shuffle / ".reduce/0@1").st_size == 5
 
-    found = while_held_up(mount, Call.READ, lambda: os.stat(shuffle / ".reduce/0@0"), look_up)
+    found = while_held_up(steered, Call.READ, lambda: os.stat(shuffle / ".reduce/0@0"), look_up)
     assert found.st_size == 4
 
 
-def test_files_are_read_during_a_slow_read_of_another(mount):
+def test_files_are_read_during_a_slow_read_of_another(steered):
     """There are enough files for some to want the same checked window as the slow one."""
     content, count = bytes(range(256)) * 600, 100
-    slow, quick = mount.shuffle("slow"), mount.shuffle("quick")
+    slow, quick = steered.shuffle("slow"), steered.shuffle("quick")
     commit(slow, 0, {0: content})
     commit(quick, 0, dict.fromkeys(range(count), content))
 
@@ -101,5 +81,15 @@ def test_files_are_read_during_a_slow_read_of_another(mount):
                 assert os.read(other, 100) == content[:100]
 
     with opened(slow / "0/0") as file:
-        first = while_held_up(mount, Call.READ, lambda: os.read(file, 100), read_the_others)
+        first = while_held_up(steered, Call.READ, lambda: os.read(file, 100), read_the_others)
     assert first == content[:100]
+
+
+def test_nothing_waits_for_the_sync_of_a_setting_with_no_newline(steered):
+    shuffle, other = steered.shuffle(), steered.shuffle("other", maps=0)
+    attempt(shuffle, 0)
+    with ThreadPoolExecutor(1) as pool, stalled(steered, Call.SYNC):
+        (shuffle / ".config").write_text("maps=1")
+        eventually(steered.counted, "the setting's sync")
+        assert pool.submit(status, other).result(timeout=20)["complete"]
+        assert pool.submit(status, shuffle).result(timeout=20)["maps"] == 1
