@@ -5,12 +5,16 @@ from errno import EINVAL
 
 from model.search import Refused
 
-QUOTED = re.compile(rb'(?:^|(?<=[\t,;|]))(?:"[^"]*(?:"|\Z))+')
+QUOTED = re.compile(rb'(?:^|(?<=[\t,;|\n]))(?:"[^"]*(?:"|\Z))+')
+
+
+def without_quoted(text):
+    return QUOTED.sub(lambda found: b"_" * len(found[0]), text)
 
 
 def first_record(text):
     """The first record with its line end; and the same with what is in quotes blanked out."""
-    bare = QUOTED.sub(lambda found: b"_" * len(found[0]), text)
+    bare = without_quoted(text)
     size = bare.find(b"\n") + 1 or len(text)
     return text[:size], bare[:size]
 
@@ -26,6 +30,11 @@ def columns(header):
     return QUOTED.sub(lambda found: found[0].strip(b'"'), header.rstrip(b"\r\n"))
 
 
+def has_later_field(text, separator):
+    escaped = re.escape(bytes([separator]))
+    return re.search(escaped + b"[^\r\n" + escaped + b"]", without_quoted(text))
+
+
 def split_header(text):
     line, bare = first_record(text)
     if not line.strip(b"\r\n") and line == text:
@@ -33,7 +42,11 @@ def split_header(text):
     is_unclosed = any(found.count(b'"') % 2 for found in QUOTED.findall(line))
     if b"\0" in line or re.search(rb"\r[^\n]", bare) or is_unclosed or not line.strip(b"\r\n"):
         raise Refused(EINVAL)
-    return line, text[len(line) :]
+    records = text[len(line) :]
+    separator = next((each for each in b"\t,;|" if each in bare), ord(","))
+    if not has_later_field(line, separator) and has_later_field(records[:1024], separator):
+        raise Refused(EINVAL)
+    return line, records
 
 
 def take_headers(portions, header, setting):

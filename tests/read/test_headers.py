@@ -12,7 +12,7 @@ BOM = "\ufeff".encode()
 
 
 @pytest.mark.parametrize(
-    "header", [b"k,v\n", b'"k\ney","v ""1""\n"\n', b'5" disk,v\n', b'k;"a\nb"\n', b'""\n']
+    "header", [b"k,v\n", b'"k\ney","v ""1""\n"\n', b'5" disk,v\n', b'k;"a\nb"\n', b",v\n"]
 )
 @pytest.mark.parametrize("bom", [b"", BOM])
 def test_inline_headers_come_once_and_without_a_bom(mount, header, bom):
@@ -49,6 +49,8 @@ def test_other_formats_are_left_whole(mount):
         (b'"k,v\na,1\n', EINVAL, "never closed"),
         (b"\nk,v\na,1\n", EINVAL, "blank line"),
         (b"sep=;\nk;v\na;1\n", EINVAL, "sep="),
+        (b"Report,,\r\n,,\r\nk,v,w\r\n", EINVAL, "title"),
+        (b"# made today\n# by hand\nk,v\n", EINVAL, "title"),
         (b"k" * MIB + b"\na\n", EFBIG, "limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -56,6 +58,13 @@ def test_other_formats_are_left_whole(mount):
 def test_a_first_line_that_is_no_header_is_refused(mount, text, code, word):
     private = attempt(mount.shuffle(header="inline"), 0, {"0.csv": text})
     assert_commit_refused(mount, private, code, "0.csv", word)
+
+
+@pytest.mark.parametrize("text", [b'k\n\na;b\n"c,d"\n', b'""\n1\n', b"k;v\na;1,5\n"])
+def test_one_column_is_no_title(mount, text):
+    shuffle = mount.shuffle(maps=1, header="inline")
+    commit(shuffle, 0, {"0.csv": text})
+    assert read(shuffle / ".reduce/0") == text
 
 
 def test_compressed_files_cannot_have_inline_headers(mount):

@@ -1,12 +1,12 @@
 """Stores that a release wrote still open whole. released_store.py says what is in them."""
 
 import stat
-from errno import ECANCELED, ENODATA
+from errno import ECANCELED, EINVAL, ENODATA
 
 import pytest
 import released_store as written
 from harness import assert_sound, commit, create, refused, status
-from support import assert_gone, config, contents, descriptor, read
+from support import assert_gone, config, contents, descriptor, explained, read
 
 FORMATS = [1]
 
@@ -63,6 +63,20 @@ def test_what_was_removed_stays_so_and_a_map_comes_back_only_with_its_old_bytes(
         commit(shuffle, 1, {0: b"other bytes"})
     commit(shuffle, 1, written.RELEASED)
     assert read(shuffle / ".reduce/0") == written.SPARSE + written.RELEASED["0"]
+
+
+def test_its_header_is_compared_by_its_columns(mount):
+    shuffle = mount.path / "app/none"
+    assert read(shuffle / "0/.header") == written.HEADER
+    create(shuffle / "1/.release")
+    with explained(mount, EINVAL, "'count,word'", "'word,count'"):
+        commit(shuffle, 1, {**written.WRITTEN[1], ".header": b"count,word\n"})
+    # This header agrees, so the commit gets as far as comparing the map with its old bytes.
+    with refused(ECANCELED):
+        commit(shuffle, 1, {**written.WRITTEN[1], ".header": b'"word","count"\r\n'})
+    create(shuffle / "0/.release")
+    for number, files in enumerate(written.WRITTEN):
+        commit(shuffle, number, files)
 
 
 def test_an_attempt_rolls_back_to_its_checkpoint_and_commits(mount):

@@ -12,7 +12,7 @@ PYTHON = ROOT / "build/tools/bin/python3"
 LIBRARIES = ["duckdb", "pyarrow", "polars", "pandas"]
 PARTITIONS = 6
 
-# Each writer has the rows as `table`. `options` makes it write several files for a partition.
+# Each writer has the rows as `table`. With `several`, two of them write many files a partition.
 WRITE = """
 import json, os, sys
 import pyarrow
@@ -36,9 +36,10 @@ elif kind == "parquet":
 else:
     for p, rows in table.to_pandas().groupby("p"):
         rows.drop(columns="p").to_csv(f"{to}/{p}.csv", index=False)
+os._exit(0)  # pyarrow's threads can deadlock while Python shuts down.
 """
 READ = """
-import glob, json, sys
+import glob, json, os, sys
 import duckdb, pandas, polars, pyarrow.csv, pyarrow.dataset
 def read(pattern, kind):
     files = sorted(glob.glob(pattern))
@@ -50,7 +51,8 @@ def read(pattern, kind):
         getattr(polars, f"read_{kind}")(pattern).to_dicts(),
         pandas.concat(map(getattr(pandas, f"read_{kind}"), files)).to_dict("records"),
     ]
-print(json.dumps([read(pattern, sys.argv[1]) for pattern in sys.argv[2:]]))
+print(json.dumps([read(pattern, sys.argv[1]) for pattern in sys.argv[2:]]), flush=True)
+os._exit(0)
 """
 
 

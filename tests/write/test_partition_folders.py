@@ -260,7 +260,7 @@ def test_checksums_are_of_what_was_written_and_then_of_the_block(mount):
     assert_commit_refused(mount, private, EBADMSG)
     fill(private, {".checksums": b"0 crc32:%x" % zlib.crc32(b"".join(files.values()))})
     create(private / ".commit")
-    assert "%08x" % zlib.crc32(b"1\n2\n") in str(descriptor(shuffle, 0)["checksums"])
+    assert format(zlib.crc32(b"1\n2\n"), "08x") in str(descriptor(shuffle, 0)["checksums"])
 
 
 def test_folders_count_for_the_quota(mount):

@@ -7,6 +7,8 @@
     "write header=inline to the shuffle's .config if each file starts with a header, or "          \
     "header=none if none does, and commit again"
 
+enum { RECORDS_SAMPLE_SIZE = 1024 };
+
 static bool is_blank(const struct buffer *line)
 {
     return text_unended_size(line) == text_bom_size(line);
@@ -28,6 +30,26 @@ static const char *flaw_of(const struct buffer *line, const struct text_scan *sc
     return NULL;
 }
 
+static int refuse_flaw(const struct layout *layout, struct chunk_span portion, const char *flaw)
+{
+    return refuse(EINVAL,
+                  "%s %s, so header=inline finds no header there; write UTF-8 with the header "
+                  "first, or pass the file to shufflefs map --key",
+                  portion_name(layout, portion).text, flaw);
+}
+
+/* Under a title, the true header would be taken for a record. `line` has left the portion. */
+static int check_is_no_title(struct layout *layout, struct chunk_span portion,
+                             const struct buffer *line)
+{
+    AUTO_BUFFER records = {0};
+    int error = portion_read_start(layout, portion, RECORDS_SAMPLE_SIZE, &records);
+    char usual = strcasestr(layout->extension, ".tsv") ? '\t' : ',';
+    if (error || !header_is_title(line, &records, usual))
+        return error;
+    return refuse_flaw(layout, portion, "starts with one field, like a title, above lines of more");
+}
+
 int first_lines_take_header(struct layout *layout, struct chunk_span portion, struct buffer *line)
 {
     if (!format_is_plain_table(layout->extension))
@@ -42,17 +64,14 @@ int first_lines_take_header(struct layout *layout, struct chunk_span portion, st
     bool is_empty_table = is_blank(line) && line->size == span_size(portion);
     const char *flaw = is_empty_table ? NULL : flaw_of(line, &scan);
     if (flaw)
-        return refuse(EINVAL,
-                      "%s %s, so header=inline finds no header there; write UTF-8 with the header "
-                      "first, or pass the file to shufflefs map --key",
-                      portion_name(layout, portion).text, flaw);
+        return refuse_flaw(layout, portion, flaw);
     if (line->size > HEADER_SIZE_MAX)
         return refuse(EFBIG, "the header of %s is past the limit of %d bytes; shorten it",
                       portion_name(layout, portion).text, HEADER_SIZE_MAX);
     portion_drop_start(layout, portion, line->size);
     if (is_empty_table)
         buffer_truncate(line, 0);
-    return 0;
+    return check_is_no_title(layout, portion, line);
 }
 
 int first_lines_drop_boms(struct layout *layout)
@@ -61,7 +80,7 @@ int first_lines_drop_boms(struct layout *layout)
         return 0;
     FOREACH_PORTION(portion, layout) {
         AUTO_BUFFER line = {0};
-        int error = portion_read_first(layout, portion, &line, &(struct text_scan){0});
+        int error = portion_read_start(layout, portion, strlen(BOM), &line);
         if (error)
             return error;
         portion_drop_start(layout, portion, text_bom_size(&line));

@@ -114,6 +114,17 @@ int portion_read_first(struct layout *layout, struct chunk_span portion, struct 
     return result < 0 ? result : buffer_append(line, "", 0);
 }
 
+int portion_read_start(struct layout *layout, struct chunk_span portion, size_t size,
+                       struct buffer *into)
+{
+    size = MIN(size, span_size(portion));
+    char *room = buffer_extend(into, size);
+    struct portion_reading reading = {.layout = layout, .portion = portion, .chunk = portion.first};
+    ssize_t result =
+        room ? read_chunks(&(struct source){.context = &reading}, room, size) : out_of_memory();
+    return result < 0 ? (int)result : 0;
+}
+
 static int feed_scan(void *scan, const char *bytes, size_t size)
 {
     text_scan_feed(scan, bytes, size);

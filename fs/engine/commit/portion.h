@@ -23,6 +23,9 @@ struct portion_name portion_name(const struct layout *layout, struct chunk_span 
  * little more. `scan` is zeroed, and is left as it was at that record's end. */
 int portion_read_first(struct layout *layout, struct chunk_span portion, struct buffer *line,
                        struct text_scan *scan);
+/* Appends its first bytes as they were written: `size` of them, or all if it has fewer. */
+int portion_read_start(struct layout *layout, struct chunk_span portion, size_t size,
+                       struct buffer *into);
 /* Scans enough to tell how its lines end. Compressed text must be unpacked whole for that, so it
  * is refused here if it is cut or damaged. */
 int portion_scan_ends(struct layout *layout, struct chunk_span portion, struct text_scan *scan);

@@ -93,6 +93,28 @@ static char separator_of(const struct buffer *header)
     return *best;
 }
 
+/* Whether some line has a field that is not empty after a separator. */
+static bool has_later_field(const struct buffer *text, char separator)
+{
+    enum quoting quoting = AT_FIELD_START;
+    for (size_t i = text_bom_size(text); i + 1 < text->size; i++) {
+        char byte = text->data[i], next = text->data[i + 1];
+        bool is_bare = quoting != IN_QUOTES;
+        if (is_bare && byte == separator && next != separator && next != '\r' && next != '\n')
+            return true;
+        quoting = is_bare && byte == '\n' ? AT_FIELD_START : quoting_after(quoting, byte);
+    }
+    return false;
+}
+
+bool header_is_title(const struct buffer *header, const struct buffer *records, char usual)
+{
+    char separator = separator_of(header);
+    if (!separator)
+        separator = usual;
+    return !has_later_field(header, separator) && has_later_field(records, separator);
+}
+
 /* Spells a header without its quotes, and with a NUL before each separator of two columns. */
 static int spell_columns(const struct buffer *header, struct buffer *into)
 {
