@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import ROOT, commit, create, eventually
+from harness import ROOT, SHUFFLEFS, commit, create, eventually
 from reader import TOOLS, follow, shell_blocks
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -196,10 +196,10 @@ def test_parquet(folder):
 @pytest.mark.systems
 @pytest.mark.parametrize("engine", ["duckdb", "polars"])
 def test_parquet_readers_fail_when_a_map_is_missing(mount, engine):
-    shuffle = mount.path / "app" / "characters"
+    shuffle = mount.shuffle(maps=2)
     python = [TOOLS / "python3", "-B"]
-    subprocess.run([*python, EXAMPLES / "parquet_write.py", shuffle, UNICODE_DATA], check=True)
-    create(shuffle / "2" / ".release")
+    writer = [*python, EXAMPLES / "parquet_write.py", UNICODE_DATA]
+    subprocess.run([SHUFFLEFS, "map", shuffle, "0", "--", *writer], check=True)
     reader = [*python, EXAMPLES / "parquet_read.py", engine, shuffle]
     result = subprocess.run(reader, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "")
