@@ -45,7 +45,7 @@ static int check_is_no_title(struct layout *layout, struct chunk_span portion,
     AUTO_BUFFER records = {0};
     int error = portion_read_start(layout, portion, RECORDS_SAMPLE_SIZE, &records);
     char usual = strcasestr(layout->extension, ".tsv") ? '\t' : ',';
-    if (error || !header_is_title(line, &records, usual))
+    if (error || !header_seems_a_title(line, &records, usual))
         return error;
     return refuse_flaw(layout, portion, "starts with one field, like a title, above lines of more");
 }

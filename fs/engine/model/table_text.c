@@ -107,7 +107,7 @@ static bool has_later_field(const struct buffer *text, char separator)
     return false;
 }
 
-bool header_is_title(const struct buffer *header, const struct buffer *records, char usual)
+bool header_seems_a_title(const struct buffer *header, const struct buffer *records, char usual)
 {
     char separator = separator_of(header);
     if (!separator)

@@ -39,6 +39,6 @@ size_t text_bom_size(const struct buffer *text);
 size_t text_unended_size(const struct buffer *text);
 /* Whether a header names just one column, as a title seems to, above records that have more.
  * `usual` is the format's separator, for a header that shows none. */
-bool header_is_title(const struct buffer *header, const struct buffer *records, char usual);
+bool header_seems_a_title(const struct buffer *header, const struct buffer *records, char usual);
 /* Sets whether two headers are the same but for quotes, a BOM and the line end. */
 int headers_compare_columns(const struct buffer *one, const struct buffer *other, bool *are_same);
