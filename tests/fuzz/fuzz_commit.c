@@ -59,7 +59,8 @@ static void write_files(struct attempt *attempt, struct blob input, struct writt
 {
     for (int i = 0; i < FILES_MAX && input.size; i++) {
         struct blob name = take_part(&input, '|'), bytes = take_part(&input, '|');
-        AUTO_FREE char *path = strndup(name.bytes, MIN(name.size, NAME_LENGTH_MAX));
+        char path[NAME_LENGTH_MAX + 1] = "";
+        memcpy(path, name.bytes, MIN(name.size, NAME_LENGTH_MAX));
         if (!write_path(attempt, path, bytes))
             continue;
         all->least += bytes.size;

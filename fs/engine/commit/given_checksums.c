@@ -117,20 +117,26 @@ int given_checksums_check(struct layout *layout)
                                   &(struct checking){.layout = layout, .known = known});
 }
 
-int given_checksums_follow_edits(struct layout *layout)
+static int sum_again(struct checking *checking)
 {
-    if (!layout->is_edited || !layout->checksums.count)
-        return 0;
-    AUTO_FREE struct known_sums *known = calloc(layout->chunks.count, sizeof *known);
-    if (!known)
-        return out_of_memory();
-    struct checking checking = {.layout = layout, .known = known};
-    VECTOR_FOREACH(given, &layout->checksums) {
+    VECTOR_FOREACH(given, &checking->layout->checksums) {
         struct summing summing = {.algorithm = given->algorithm};
-        int error = sum_block(&checking, given->partition, &summing);
+        int error = sum_block(checking, given->partition, &summing);
         if (error)
             return error;
         given->value = summing.sum;
     }
     return 0;
+}
+
+int given_checksums_follow_edits(struct layout *layout)
+{
+    if (!layout->is_edited || !layout->checksums.count)
+        return 0;
+    struct known_sums *known = calloc(layout->chunks.count, sizeof *known);
+    if (!known)
+        return out_of_memory();
+    int error = sum_again(&(struct checking){.layout = layout, .known = known});
+    free(known);
+    return error;
 }
