@@ -76,7 +76,10 @@ def test_every_reader_gets_what_every_writer_wrote(mount, kind):
     for number, library in enumerate(LIBRARIES):
         result = write(shuffle, number, library, kind, rows_of(number), "yes" * (kind == "csv"))
         assert result.returncode == 0, result.stderr
-    views = {p: f".reduce/{p}.csv" if kind == "csv" else f".by-partition/{p}/*" for p in (0, 1, 4)}
+    views = {
+        p: f".reduce/{p}.csv" if kind == "csv" else f".by-partition/{p}/*.parquet"
+        for p in (0, 1, 4)
+    }
     views[None] = ".reduce/*.csv" if kind == "csv" else ".by-partition/*/*.parquet"
     result = run("-c", READ, kind, *views.values(), program=PYTHON, cwd=shuffle, timeout=200)
     assert result.returncode == 0, result.stderr
