@@ -41,6 +41,8 @@ class Expected:
         for app in self.apps.values():
             app.drafts.clear()
             for shuffle in app.shuffles.values():
+                if not shuffle.extensions_in_use():
+                    shuffle.extension = ""
                 for attempt in shuffle.attempts.values():
                     attempt.failure = attempt.failure or ECANCELED
 

@@ -48,11 +48,8 @@ class Map:
     def identity(self):
         """What a later commit of this map must repeat."""
         blocks = {(p, self.extension): data for p, data in self.blocks.items() if data}
-        return (
-            self.header.rstrip(b"\r\n") if self.extension else self.header,
-            blocks,
-            self.scattering,
-        )
+        is_exact = self.blocks and not self.extension
+        return self.header.rstrip(b"" if is_exact else b"\r\n"), blocks, self.scattering
 
     def present(self):
         return {p: block for p, block in self.blocks.items() if p not in self.removed}
