@@ -96,7 +96,9 @@ def test_the_status_of_many_partitions_is_small_and_given_back(mounts, folder, r
     )
     assert peak - idle <= (MEMORY_ALLOWED - idle) * partitions / 1_000_000
     assert status(mount.path)["blocks"] == 0
-    eventually(lambda: uncached_memory(mount) <= idle + 24 * MIB, "the memory to come back")
+    # Each reader starts a worker, which has a buffer and leaves some free room in the heap.
+    kept = (22 + 2 * readers) * MIB
+    eventually(lambda: uncached_memory(mount) <= idle + kept, "the memory to come back")
 
 
 def test_many_open_views_of_many_maps(mounts):
