@@ -57,9 +57,11 @@ def take_headers(portions, header, setting):
             raise Refused(EINVAL)
     if setting != "inline":
         return header, portions
+    if not header and any(data for _, name, data in portions if name == ".data"):
+        raise Refused(EINVAL)
     headers, records = [header], []
     for partition, name, data in portions:
-        line, rest = (b"", data) if header and name == ".data" else split_header(data)
+        line, rest = (b"", data) if name == ".data" else split_header(data)
         headers.append(line)
         records.append((partition, name, rest))
     headers = [line for line in headers if line]

@@ -26,12 +26,13 @@ def test_inline_headers_come_once_and_without_a_bom(mount, header, bom):
     assert read(shuffle / "1/.header") + read(shuffle / "1/0.csv") == header + b"b,2\n"
 
 
-def test_runs_of_data_have_inline_headers_unless_there_is_a_header_file(mount):
-    shuffle = mount.shuffle(maps=2, header="inline")
-    index = b"0.tsv 1\n1.tsv 4\n0.tsv 3\n"
-    commit(shuffle, 0, {".data": b"kk\nb\n\na\n", ".index": index})
-    commit(shuffle, 1, {".data": b"c\n", ".index": b"0.tsv 2", ".header": b"k\n", "1.tsv": b"k\nd"})
-    assert contents(shuffle / ".reduce") == {"0.tsv": b"k\na\nc\n", "1.tsv": b"k\nb\nd\n"}
+def test_runs_of_data_hold_only_records_and_need_a_header_file(mount):
+    shuffle = mount.shuffle(maps=1, header="inline")
+    private = attempt(shuffle, 0, {".data": b"a\nb\n", ".index": b"0.tsv 4", "1.tsv": b"k\nc"})
+    assert_commit_refused(mount, private, EINVAL, ".header", "header=none")
+    (private / ".header").write_bytes(b"k\n")
+    create(private / ".commit")
+    assert contents(shuffle / ".reduce") == {"0.tsv": b"k\na\nb\n", "1.tsv": b"k\nc\n"}
 
 
 def test_other_formats_are_left_whole(mount):

@@ -28,7 +28,7 @@ elif library == "pyarrow":
     pyarrow.dataset.write_dataset(table, to, format=kind, partitioning=["p"], **options)
 elif library == "polars":
     import polars
-    options = {"max_rows_per_file": 4} if several else {}
+    options = {"max_rows_per_file": 1} if several else {}
     sink = getattr(polars.from_arrow(table).lazy(), f"sink_{kind}")
     sink(polars.PartitionBy(to, key="p", include_key=False, **options), mkdir=True)
 elif kind == "parquet":

@@ -86,6 +86,11 @@ def test_files_are_joined_in_natural_order(mount):
     assert blocks == {"1": expected, "2": b"two", "10": b"ten"}
 
 
+def test_files_that_are_counted_in_hexadecimal_keep_their_order(mount):
+    files = {f"p=0/{number:08x}.txt": b"%d\n" % number for number in range(40)}
+    assert commit_tree(mount.shuffle(), 0, files) == {"0.txt": b"".join(files.values())}
+
+
 @pytest.mark.parametrize("extension", [".txt", ".jsonl", ".csv", ".tsv.gz"])
 @pytest.mark.parametrize("compression", ["none", "zstd"])
 def test_each_file_of_text_has_its_last_line_ended(mount, extension, compression):

@@ -118,12 +118,15 @@ static int take_inline_header(struct header *header, struct layout *layout,
 
 static int take_inline_headers(struct header *header, struct layout *layout)
 {
-    /* Whoever writes .data and .header, as `shufflefs map --key` does, has parted them already. */
-    const struct file *parted = header->file ? draft_file(layout->draft, ".data") : NULL;
+    /* The runs of .data are no files, and hold only records. */
+    const struct file *data = draft_file(layout->draft, ".data");
+    if (data && data->size && !header->file)
+        return refuse(EINVAL, "its records in .data have no header, but the shuffle has "
+                              "header=inline; write .header too, as shufflefs map --key does for "
+                              "an input that has one, or use a shuffle with header=none");
     FOREACH_PORTION(portion, layout) {
-        int error = chunk_file(layout, portion.first) == parted
-                        ? 0
-                        : take_inline_header(header, layout, portion);
+        bool is_file = chunk_file(layout, portion.first) != data;
+        int error = is_file ? take_inline_header(header, layout, portion) : 0;
         if (error)
             return error;
     }

@@ -53,6 +53,18 @@ static int compare_naturally(const void *left, const void *right)
     return strcmp(left_name, right_name);
 }
 
+/* polars counts its files in hexadecimal of a fixed width, which is in order as it stands. */
+static bool are_counted_in_hex(const file_vector *files)
+{
+    size_t width = strcspn(own_name(files->items[0]), ".");
+    VECTOR_FOREACH(file, files)
+        if (strcspn(own_name(*file), ".") != width ||
+            strspn(own_name(*file), DIGITS "abcdef") != width ||
+            strcmp(own_name(*file) + width, own_name(files->items[0]) + width) != 0)
+            return false;
+    return true;
+}
+
 static int check_file_name(const struct file *file)
 {
     if (*own_name(file) != '.' && name_is_extension(partition_folder_extension(file)) &&
@@ -95,6 +107,7 @@ int partition_folder_read(struct file *folder, file_vector *files, uint64_t *par
     }
     if (files->count < 2)
         return 0;
-    vector_sort(files, compare_naturally);
+    if (!are_counted_in_hex(files))
+        vector_sort(files, compare_naturally);
     return check_can_join(folder, files);
 }
