@@ -237,12 +237,16 @@ static int settle_records(struct job_options *options)
 
 static int check_files(const struct job_options *options, bool trusts_pipes)
 {
+    /* A mapper's lines are keyed up to the first tab, unless the format says otherwise. */
+    const char *safe_way = options->records.format == FORMAT_LINES && !options->mapper
+                               ? "--map CMD --format lines, with /dev/null as the FILE"
+                               : "--map CMD, with /dev/null as the FILE";
     size_t standard_inputs = 0;
     int result = 0;
     for (size_t i = 0; i < options->file_count && !result; i++) {
         standard_inputs += !strcmp(options->files[i], "-");
         if (options->output && !trusts_pipes)
-            result = input_refuse_pipe(options->files[i], "--map CMD");
+            result = input_refuse_pipe(options->files[i], safe_way);
     }
     if (!result && standard_inputs > 1)
         return refuse(EINVAL, "standard input can be read only once; give - once");

@@ -45,6 +45,8 @@ static int draft_afresh(struct session *session)
 static int resume_or_start(struct session *session)
 {
     const struct job *job = &session->job;
+    if (workspace_drop_moved(&job->workspace))
+        job->options->tell("starting afresh, since its store was in another place before");
     char old_name[sizeof session->manifest.name] = "";
     int result = manifest_adopt(&session->manifest, job->workspace.draft_folder, old_name);
     if (result == -ESTALE)
@@ -109,10 +111,25 @@ static int add_remedy(const struct session *session, int result)
     if (result == -EUCLEAN)
         return refuse(EIO, "%s; check the store's disk, and run the same command again",
                       error_text());
-    if (result == -ENOSPC || result == -EDQUOT)
-        return refuse(-result, "%s; make room%s, and run the same command again", error_text(),
-                      job->options->mount ? "" : " or give --work DIR on another disk");
+    if ((result == -ENOSPC || result == -EDQUOT) && !job->options->mount)
+        return refuse(-result,
+                      "there is no space left for the job's store in %s; make room, or give --work "
+                      "DIR on another disk",
+                      job->workspace.store_folder.text);
     return result;
+}
+
+/* Bad or changed input can only be mended by a change that starts the job afresh. */
+static int keep_or_drop_work(const struct job *job, int result)
+{
+    if (!result || !job->inputs.can_resume || !workspace_is_unfinished(&job->workspace))
+        return result;
+    if (result == -ESTALE || (result == -EINVAL && !job->options->mapper)) {
+        output_abandon(&job->workspace);
+        return result;
+    }
+    return refuse(-result, "%s (the same command goes on from %s)", error_text(),
+                  job->workspace.draft.text);
 }
 
 static int run_in_workspace(struct session *session)
@@ -145,7 +162,7 @@ static int run_in_workspace(struct session *session)
         result = refuse(-result, "%s; to start afresh, remove %s", error_text(),
                         job->workspace.draft.text);
     if (!result)
-        result = add_remedy(session, run_on_mount(session));
+        result = keep_or_drop_work(job, add_remedy(session, run_on_mount(session)));
     warden_end(&warden);
     return result;
 }

@@ -43,7 +43,7 @@ static int copy_streams(struct job *job)
                 return system_error("keep a copy of %s", input_name(input->path));
             input->size = attributes.st_size;
         }
-        bool is_suspect = input->is_stream || !strcmp(input->path, "-");
+        bool is_suspect = input_is_pipe(input->path) || !strcmp(input->path, "-");
         if (is_suspect && !input->size && job->options->output && !job->options->allow_empty)
             return refuse(ENODATA,
                           "%s is empty, as it would be if its writer had failed; give "
@@ -51,6 +51,24 @@ static int copy_streams(struct job *job)
                           input_name(input->path));
     }
     return result;
+}
+
+/* Without a key the lines of any file but CSV are its records, which would tear such a one apart.
+ */
+static int refuse_json_document(struct record_reader *reader, const char *path)
+{
+    const struct record_options *options = &record_reader_dialect(reader)->options;
+    const struct record *first;
+    if (options->format != FORMAT_LINES || options->format_origin == FORMAT_GIVEN ||
+        format_from_path(path) != FORMAT_JSONL || record_reader_next(reader, &first) <= 0)
+        return 0;
+    const char *start = first->bytes + strspn(first->bytes, "\xef\xbb\xbf \t");
+    if ((*start != '[' && *start != '{') || start[1 + strspn(start + 1, " \t\r{")] != '\n')
+        return 0;
+    return refuse(EINVAL,
+                  "%s: line 1: its JSON is spread over several lines; give --format jsonl to take "
+                  "its items as the records, or --format lines to take its lines",
+                  path);
 }
 
 static int learn_dialect(struct job *job, const struct record_options *options)
@@ -64,6 +82,8 @@ static int learn_dialect(struct job *job, const struct record_options *options)
             result = record_reader_open(&reader, options, &file);
         if (!result)
             result = dialect_merge(&job->dialect, record_reader_dialect(reader), file.name);
+        if (!result)
+            result = refuse_json_document(reader, file.name);
     }
     return result;
 }

@@ -112,3 +112,22 @@ def test_a_retry_counts_only_the_run_that_succeeds(desk, option):
 @pytest.mark.parametrize("option", ["--map", "--reduce"])
 def test_what_a_command_leaves_running_is_waited_for(desk, option):
     assert desk.run(option, "cat; (sleep 0.2; echo late) &", input=b"a\n") == b"a\nlate\n"
+
+
+@pytest.mark.parametrize("options", ["--skip 1", "--header", "--key k"])
+def test_a_top_line_is_dropped_once_a_file_however_large(desk, options):
+    desk.write("in.tsv", "k\tv\n" + "1\t2\n" * MIB)
+    assert desk.run("--map", "cat", *options.split(), "in.tsv").count(b"1\t2\n") == MIB
+
+
+def test_the_remedy_for_a_pipe_works_as_it_is_given(desk):
+    message = desk.fail("--unique", "-o", "out", input=b"", status=2)
+    assert "--map CMD --format lines, with /dev/null as the FILE" in message
+    writer = r"printf 'a\t1\na\t2\na\t1\n'"
+    desk.run("--unique", "-o", "out", "--map", writer, "--format", "lines", "/dev/null")
+    assert sorted(lines_of(desk.joined())) == [b"a\t1\n", b"a\t2\n"]
+
+
+def test_a_status_that_stands_for_a_signal_is_explained(desk):
+    assert "`head`" in desk.fail("--reduce", "yes | head -n 1", input=b"a\n")
+    assert "SIGKILL" in desk.fail("--map", "kill -KILL $$", input=b"a\n")

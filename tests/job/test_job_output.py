@@ -132,6 +132,11 @@ def test_work_says_where_the_store_goes(desk):
     assert os.listdir(desk / "there") == ["mine"]
 
 
+def test_work_inside_the_output_is_refused_at_the_start(desk):
+    assert "inside the output" in desk.fail("--work", "out", "-o", "out", desk.write("in", "a\n"))
+    assert desk.names() == ["in"]
+
+
 def test_the_store_stays_off_a_filesystem_that_may_be_remote(desk):
     desk.shell("mkdir real remote; bindfs --no-allow-other real remote")
     try:

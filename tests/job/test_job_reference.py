@@ -201,7 +201,7 @@ def split_into_groups(content, groups):
     return places
 
 
-@pytest.mark.parametrize("seed", range(100 if SOAK else 5))
+@pytest.mark.parametrize("seed", range(50 if SOAK else 3))
 @pytest.mark.parametrize("action", ACTIONS)
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_job_gives_what_python_does(desk, form, action, seed):

@@ -113,10 +113,17 @@ def test_counts_stay_readable_whatever_the_key_is_called(desk):
     desk.write("in.csv", 'count,"a,""b"\n7,x\n7,x\n')
     assert desk.run("--count", "--key", "count", "in.csv") == b"count_key,count\n7,2\n"
     assert desk.run("--count", "--key", 'a,"b', "in.csv") == b'"a,""b",count\nx,2\n'
-    assert desk.run("--count", "--header", "in.csv") == b'count,"a,""b",count\n7,x,2\n'
+    assert desk.run("--count", "--header", "in.csv") == b'count_key,"a,""b",count\n7,x,2\n'
     desk.write("in.jsonl", '{"count":7,"a\\"b":1}\n')
     found = desk.run("--count", "--key", "count", "--key", 'a"b', "in.jsonl")
     assert json.loads(found) == {"count_key": 7, 'a"b': 1, "count": 1}
+
+
+def test_json_that_spans_lines_is_not_torn_into_lines(desk):
+    desk.write("in.json", '[\n {"k": 2},\n {"k": 1}\n]\n')
+    assert "--format jsonl" in desk.fail("--sort", "in.json")
+    found = desk.run("--sort", "--format", "jsonl", "in.json")
+    assert list(map(json.loads, lines_of(found))) == [{"k": 1}, {"k": 2}]
 
 
 def test_skipped_records_are_counted(desk):
@@ -157,7 +164,7 @@ def test_bad_input_far_down_a_file_is_named_by_its_line(desk, name, good, bad, o
     desk.write(name, good * 250_000 + bad + good * 50_000)
     message = desk.fail("--sort", *options, "-o", "out", name)
     assert f"{name}: line 500001: " in message and words in message
-    assert not (desk / "out").exists()
+    assert desk.names() == [name]
 
 
 def test_inputs_that_do_not_go_together_are_refused(desk):

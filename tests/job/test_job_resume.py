@@ -141,6 +141,59 @@ def test_a_changed_job_says_so_and_starts_afresh(desk, change, options, reason):
     assert_finished(desk)
 
 
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        ("cd sub && ./step", "sub/step"),
+        ("cd sub; sh plain", "sub/plain"),
+        ("$(pwd)/sub/step", "sub/step"),
+        ("d=sub; $d/step", "sub/step"),
+        ("bash -c 'sh sub/plain'", "sub/plain"),
+        ("python3 -B -m sub.module", "sub/module.py"),
+        ('awk "$(cat program)"', "program"),
+        ("awk -F';' -f program", "program"),
+        ("awk -fprogram", "program"),
+        ('awk 1; n=$(cat data); [[ -f data ]]; [ "$(cat data)" ]; tee -a data >>data', None),
+    ],
+)
+def test_a_script_is_found_however_it_is_named(desk, command, script):
+    desk.shell("mkdir sub; echo cat >sub/plain; install sub/plain sub/step; echo 1 >program")
+    desk.shell("echo 'print(input())' >sub/module.py; echo 1 >data; echo a >in")
+    options = ["--map", command, "--reduce", "false", "-o", "out", "in"]
+    assert "reduce task" in desk.fail(*options)
+    assert "going on" in desk.fail(*options)
+    desk.shell(f"echo '# more' >>{script or 'data'}")
+    assert ("afresh" if script else "going on") in desk.fail(*options)
+
+
+@pytest.mark.parametrize(("before", "after"), [("", "b"), ("a", ""), ("a", "b")])
+def test_a_job_that_moves_its_store_leaves_none_behind(desk, before, after):
+    desk.shell("mkdir a b; echo x >in")
+    options = ["--reduce", "cat; [[ -e go ]]", "-o", "out", "in"]
+    assert "goes on from" in desk.fail(*["--work", before] * bool(before), *options)
+    desk.write("go", "")
+    assert "afresh" in desk.attempt(*["--work", after] * bool(after), *options).stderr
+    assert desk.shell("find . -mindepth 1 | sort | xargs").split() == [
+        b"./" + name for name in b"a b go in out out/_SUCCESS out/part-00000.txt".split()
+    ]
+
+
+def test_what_a_kill_of_every_process_leaves_is_swept_by_the_next_job(desk):
+    command = ["--reduce", "touch hanging; sleep 200", desk.write("in", "a\n")]
+    with desk.started(*command) as job:
+        eventually((desk / "hanging").exists, "the reducer")
+        desk.run("in")
+        assert desk.mounts()
+        members = family(job.pid)
+        for signal_number in (signal.SIGSTOP, signal.SIGKILL):
+            for each in members:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(each, signal_number)
+    eventually(lambda: not desk.processes(), "the processes to end")
+    assert desk.mounts()
+    desk.run("in")
+
+
 def test_standard_input_always_starts_afresh(desk):
     command = ["--trust-pipe", "--reduce", "cat; [[ -e go ]]", "-o", "out"]
     desk.fail(*command, input=b"old\n")

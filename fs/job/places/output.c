@@ -93,6 +93,11 @@ int output_start_afresh(const struct workspace *workspace)
     return sync_folder(in_draft(workspace, "..").text);
 }
 
+void output_abandon(const struct workspace *workspace)
+{
+    renameat(workspace->draft_folder, "output", workspace->draft_folder, "ready");
+}
+
 struct task_name {
     char text[32];
 };
@@ -120,9 +125,11 @@ void output_drop_unfinished(const struct workspace *workspace)
         closedir(listing);
 }
 
+/* It gives -EIO for a full disk too, since -ENOSPC stands for the store's. */
 static int cannot_write(const struct workspace *workspace)
 {
-    return system_error("write the output for %s", workspace->output.text);
+    return refuse(EIO, "cannot write the output for %s: %s", workspace->output.text,
+                  strerror(errno));
 }
 
 int part_file_create(struct part_file *file, const struct workspace *workspace, uint32_t part)

@@ -14,6 +14,8 @@
 int output_check_free(const struct workspace *workspace, const struct job_options *options);
 /* Forgets all finished parts, durably, and marks the job as unfinished. */
 int output_start_afresh(const struct workspace *workspace);
+/* Marks the job as one that no run will go on with, so that its folders are removed. */
+void output_abandon(const struct workspace *workspace);
 bool output_has_part(const struct workspace *workspace, uint32_t part);
 /* Removes what the tasks of an earlier run left half written. */
 void output_drop_unfinished(const struct workspace *workspace);

@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -17,6 +18,10 @@
 #include "fs/client/target.h"
 
 #define LOCK_FILE "shufflefs.lock"
+#define STORE_LINK "store-folder" /* It leads to a store folder that is not the draft folder. */
+/* A folder of the first kind may be kept for a later run, and one of the second never is. */
+#define LASTING_PREFIX "shufflefs-run-"
+#define PASSING_PREFIX "shufflefs-tmp-"
 
 enum lock_byte { JOB_BYTE, WARDEN_BYTE };
 
@@ -147,7 +152,7 @@ static int make_private_folder(const char *above, const char *owner, struct path
         client_make_tag(name);
     struct path resolved, folder = {0};
     if (realpath(above, resolved.text))
-        folder = path_of("%s/shufflefs-run-%s", resolved.text, name);
+        folder = path_of("%s/%s%s", resolved.text, *owner ? LASTING_PREFIX : PASSING_PREFIX, name);
     struct stat attributes;
     if (!*folder.text || (mkdir(folder.text, 0700) < 0 && errno != EEXIST) ||
         lstat(folder.text, &attributes) < 0)
@@ -158,17 +163,6 @@ static int make_private_folder(const char *above, const char *owner, struct path
     return 0;
 }
 
-static int make_store_folder(struct workspace *workspace, const struct job_options *options)
-{
-    const char *above = options->work ? options->work : getenv("TMPDIR");
-    if (!above || !*above)
-        above = "/tmp";
-    if (options->work && !mkdir(above, 0777) && !realpath(above, workspace->made_work.text))
-        return system_error("find %s", above);
-    int result = make_private_folder(above, workspace->output.text, &workspace->store_folder);
-    return result < 0 ? refuse(-result, "%s; give --work DIR", error_text()) : 0;
-}
-
 /* Where AppArmor confines fusermount3, a user may mount under /tmp, but not beside any output. */
 static int choose_mountpoint(struct workspace *workspace)
 {
@@ -176,6 +170,66 @@ static int choose_mountpoint(struct workspace *workspace)
     if (geteuid() && path_exists(APPARMOR_PROFILE))
         return make_private_folder("/tmp", folder, &workspace->mountpoint);
     workspace->mountpoint = path_of("%s/mount", folder);
+    return 0;
+}
+
+/* Removes another job's store folder, if it is one of the user's. */
+static void remove_store_folder(const char *path)
+{
+    struct workspace other = {.store_folder = path_of("%s", path)};
+    struct stat attributes;
+    if (!lstat(path, &attributes) && S_ISDIR(attributes.st_mode) &&
+        attributes.st_uid == geteuid() && !choose_mountpoint(&other))
+        workspace_remove(&other);
+}
+
+static int lock_store_folder(const char *path, int flags)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0 || !flock(folder, LOCK_EX | flags))
+        return folder;
+    close(folder);
+    return -1;
+}
+
+/* A job that was killed together with its warden, or by a power loss, has left its folder. A job
+ * locks its folder before that has a store. On a network, locks may not reach other hosts. */
+static void sweep(const char *above)
+{
+    DIR *listing = is_on_network(above) ? NULL : opendir(above);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (strncmp(entry->d_name, PASSING_PREFIX, strlen(PASSING_PREFIX)) != 0)
+            continue;
+        struct path folder = path_of("%s/%s", above, entry->d_name);
+        AUTO_CLOSE int lock = lock_store_folder(folder.text, LOCK_NB);
+        if (lock >= 0 && path_exists(path_of("%s/store", folder.text).text))
+            remove_store_folder(folder.text);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+static int make_store_folder(struct workspace *workspace, const struct job_options *options)
+{
+    const char *given = options->work ? options->work : getenv("TMPDIR");
+    const char *output = workspace->output.text;
+    if (!given || !*given)
+        given = "/tmp";
+    bool is_new = options->work && !mkdir(given, 0777);
+    struct path above;
+    if (!realpath(given, above.text))
+        return refuse(errno, "cannot keep the job's store in %s: %s; give --work DIR", given,
+                      strerror(errno));
+    if (is_new)
+        workspace->made_work = above;
+    if (*output && path_is_within(above.text, output))
+        return refuse(EINVAL, "the store would lie inside the output; give --work DIR outside it");
+    sweep(above.text);
+    int result = make_private_folder(above.text, output, &workspace->store_folder);
+    if (result < 0)
+        return refuse(-result, "%s; give --work DIR", error_text());
+    if (!*output)
+        workspace->warden_lock = lock_store_folder(workspace->store_folder.text, 0);
     return 0;
 }
 
@@ -224,8 +278,8 @@ int workspace_remove_store(const struct workspace *workspace)
 
 static void remove_draft(const char *draft)
 {
-    static const char *const names[] = {"manifest", "manifest.new", "output", "tasks",
-                                        "ready",    "replaced",     LOCK_FILE};
+    static const char *const names[] = {"manifest", "manifest.new", "output",   "tasks",
+                                        "ready",    "replaced",     STORE_LINK, LOCK_FILE};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         remove_tree(path_of("%s/%s", draft, names[i]).text);
     rmdir(draft);
@@ -240,6 +294,40 @@ void workspace_remove(const struct workspace *workspace)
     if (strcmp(workspace->store_folder.text, workspace->draft.text) != 0)
         rmdir(workspace->store_folder.text);
     rmdir(workspace->made_work.text);
+}
+
+/* Returns whether the draft folder had a store folder other than `kept`. */
+static bool drop_linked_store(const char *draft, const char *kept)
+{
+    struct path link = path_of("%s/" STORE_LINK, draft), folder = {0};
+    if (readlink(link.text, folder.text, PATH_MAX - 1) < 0 || !strcmp(folder.text, kept))
+        return false;
+    const char *name = strrchr(folder.text, '/');
+    if (name && !strncmp(name + 1, LASTING_PREFIX, strlen(LASTING_PREFIX)))
+        remove_store_folder(folder.text);
+    unlink(link.text);
+    return true;
+}
+
+bool workspace_drop_moved(const struct workspace *workspace)
+{
+    const char *draft = workspace->draft.text, *other = workspace->other_draft.text;
+    const char *store_folder = workspace->store_folder.text;
+    bool has_moved = drop_linked_store(draft, store_folder);
+    if (has_moved)
+        unlinkat(workspace->draft_folder, "manifest", 0);
+    if (path_exists(path_of("%s/" LOCK_FILE, other).text)) {
+        drop_linked_store(other, store_folder);
+        struct workspace old = {.draft = workspace->other_draft,
+                                .store_folder = workspace->other_draft};
+        if (!choose_mountpoint(&old))
+            workspace_remove(&old);
+        has_moved = true;
+    }
+    /* Without the link, a move would only leave the old store behind. */
+    if (*store_folder && strcmp(store_folder, draft) != 0)
+        (void)!symlinkat(store_folder, workspace->draft_folder, STORE_LINK);
+    return has_moved;
 }
 
 void workspace_close(struct workspace *workspace)

@@ -16,7 +16,8 @@ struct workspace {
     struct path made_work;   /* This is --work, if the job had to create it. */
     int draft_folder;
     /* The job holds the first lock, and a second copy is refused. Its warden holds the other, for
-     * which the next run waits, because a warden outlives a killed job for a moment. */
+     * which the next run waits, because a warden outlives a killed job for a moment.
+     * Without -o there is only the second, on the store folder, which shows that that is in use. */
     int job_lock, warden_lock;
 };
 
@@ -24,6 +25,9 @@ struct workspace {
 int workspace_locate(struct workspace *workspace, const struct job_options *options);
 /* Creates and locks them. Call workspace_close() whether or not this succeeds. */
 int workspace_claim(struct workspace *workspace, const struct job_options *options);
+/* Removes what a run with another --work or --mount has left of the same output's job, and notes
+ * where this one's store is. Returns whether there was any. */
+bool workspace_drop_moved(const struct workspace *workspace);
 bool workspace_is_unfinished(const struct workspace *workspace);
 /* Takes away the mount, dead or alive, if there is one. */
 int workspace_unmount(const struct workspace *workspace);

@@ -11,6 +11,7 @@ enum {
     PACKING_RATIO = 5,         /* Text usually shrinks about this much. */
     FILE_WEIGHT = 4 << 10,     /* Opening a file takes as long as reading this much. */
     COMMAND_TASKS_MAX = 1000,  /* Up to so many files, each run of a mapper is a task of its own. */
+    PRODUCER_WEIGHT = 256 << 20, /* A mapper without input may print any amount. */
     BUCKETS_MAX = 4096,
     SAMPLED_PER_BUCKET = 64,
     SAMPLE_SIZE_MAX = 1 << 16,
@@ -50,6 +51,15 @@ static int look_at(const struct input *input, struct first_look *look)
     return result;
 }
 
+/* The top of each run's output is then no record. A mapper that passes its input through has such a
+ * top only at the start of a file. */
+static bool drops_top_lines(const struct record_options *records)
+{
+    bool is_keyed_by_name = records->format != FORMAT_JSONL && key_may_have_name(records);
+    return records->skipped_lines || records->header == HEADER_PRESENT ||
+           (records->header == HEADER_UNSAID && is_keyed_by_name);
+}
+
 static int can_cut(const struct job_options *options, const struct record_options *records,
                    const struct input *input, bool *can)
 {
@@ -59,8 +69,8 @@ static int can_cut(const struct job_options *options, const struct record_option
     if (!*can)
         return result;
     if (options->mapper) {
-        *can =
-            !options->whole_files && !look.is_binary && format_from_path(input->path) != FORMAT_CSV;
+        *can = !options->whole_files && !drops_top_lines(records) && !look.is_binary &&
+               format_from_path(input->path) != FORMAT_CSV;
         return 0;
     }
     AUTO_INPUT_SOURCE source = INPUT_SOURCE_CLOSED;
@@ -128,7 +138,7 @@ static int make_pieces(struct plan *plan, const struct job_options *options,
 static uint64_t choose_bucket_count(uint64_t weight)
 {
     uint64_t count = MAX(MIN(howmany(weight, MIB), 16), MIN(howmany(weight, 4 * MIB), 256));
-    while (count < BUCKETS_MAX && count * count * 16 * 1024 < weight)
+    while (count >= 256 && count < BUCKETS_MAX && count * count * 16 * 1024 < weight)
         count++;
     return MAX(count, 1);
 }
@@ -169,6 +179,8 @@ int plan_make(struct plan *plan, const struct job_options *options,
         if (result < 0)
             return result;
         inputs->items[i].weight = inputs->items[i].size * (look.is_compressed ? PACKING_RATIO : 1);
+        if (options->mapper && !strcmp(inputs->items[i].path, "/dev/null"))
+            inputs->items[i].weight = PRODUCER_WEIGHT;
         plan->input_size += inputs->items[i].size;
         plan->weight += inputs->items[i].weight;
     }

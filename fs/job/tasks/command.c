@@ -77,9 +77,18 @@ int command_wait(struct command *command)
         return 0;
     /* The supervisor's sentence calls it bash. */
     const char *subject = "bash ", *sentence = error_text();
-    if (!strncmp(sentence, subject, strlen(subject)))
-        return refuse(ECHILD, "%s", sentence + strlen(subject));
-    return refuse(ECHILD, "failed: %s", sentence);
+    if (strncmp(sentence, subject, strlen(subject)) != 0)
+        return refuse(ECHILD, "failed: %s", sentence);
+    sentence += strlen(subject);
+    if (status == EXIT_SIGNAL_BASE + SIGPIPE)
+        return refuse(ECHILD,
+                      "%s (SIGPIPE: a step of its pipeline stopped reading, as `head` does and "
+                      "`sed -n 1,10p` does not)",
+                      sentence);
+    const char *signal_name = sigabbrev_np(status - EXIT_SIGNAL_BASE);
+    if (status > EXIT_SIGNAL_BASE && signal_name)
+        return refuse(ECHILD, "%s (SIG%s)", sentence, signal_name);
+    return refuse(ECHILD, "%s", sentence);
 }
 
 void command_abandon(struct command *command)

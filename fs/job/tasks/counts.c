@@ -97,12 +97,16 @@ int count_make_header(const struct dialect *dialect, struct buffer *header)
 {
     if (!dialect->header.size)
         return 0;
-    for (size_t i = 0; i < dialect->key_column_count; i++) {
-        const char *name = dialect_column_name(dialect, dialect->key_columns[i]);
+    /* Without a key, all the columns are the key. */
+    const bool has_key = dialect->key_column_count;
+    for (size_t i = 0; has_key ? i < dialect->key_column_count : !!dialect_column_name(dialect, i);
+         i++) {
+        const char *name = dialect_column_name(dialect, has_key ? dialect->key_columns[i] : i);
         buffer_append(header, &(char){separator_of(dialect)}, i > 0);
         append_column_name(dialect, name ? name : "", header);
     }
-    if (!dialect->key_column_count) {
+    if (dialect->format == FORMAT_LINES) {
+        buffer_truncate(header, 0);
         const char *line = dialect->header.data;
         buffer_append(header, line,
                       dialect->options.streaming ? strcspn(line, "\t\n")

@@ -39,7 +39,8 @@ static int write_standard_output(void *context, const char *bytes, size_t size)
     while (size && !result) {
         ssize_t written = write(STDOUT_FILENO, bytes, size);
         if (written < 0 && errno != EAGAIN && errno != EINTR)
-            return system_error("write standard output");
+            return refuse(errno == EPIPE ? EPIPE : EIO, "cannot write standard output: %s",
+                          strerror(errno));
         if (written < 0)
             poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, STOP_POLL_MS);
         bytes += MAX(written, 0);
