@@ -105,7 +105,7 @@ static void tell_keepers_locked(struct supervisor *supervisor, int signal_number
 {
     struct child *child;
     LIST_FOREACH(child, &supervisor->children, link)
-    tell_keeper(child, signal_number);
+        tell_keeper(child, signal_number);
 }
 
 static void stop_locked(struct supervisor *supervisor, int signal_number)
