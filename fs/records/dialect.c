@@ -80,6 +80,12 @@ int dialect_merge(struct dialect *common, const struct dialect *next, const char
                       "%s: line %" PRIu64 ": it is %s, but the first file is %s; records keep "
                       "their bytes, so save every file alike",
                       name, next->first_line, own.data, first.data);
+    if (!common->header.size && common->field_count && next->field_count &&
+        common->field_count != next->field_count)
+        return refuse(EINVAL,
+                      "%s: line %" PRIu64 ": it has %zu fields where the first file has %zu; give "
+                      "every file the same columns, or --lenient to allow uneven records",
+                      name, next->first_line, next->field_count, common->field_count);
     if (is_same_text(&common->names, &next->names))
         return 0;
     const char *header = buffer_text(&next->header), *other = buffer_text(&common->header);

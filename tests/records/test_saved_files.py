@@ -114,6 +114,13 @@ AMBIGUOUS = [
     ("a.csv", "--key a", b"k\n\na\nb\n", 1, "'a' is not among"),
     ("a.csv", "--key k", b"v,k\n1,a\n# total\n", 3, "--missing"),
     ("a.csv", "--key 2 --no-header", b"1, a\n2, b\n", 1, "--delimiter ', '"),
+    ("a.csv", "--key 2 --header", b"Sales report\nv,k,z\n1,a,3\n", 1, "--skip LINES"),
+    ("a.tsv", "--key 2 --header", b"Title\n\na\tb\nc\td\n", 1, "--skip LINES"),
+    ("a.csv", "--key 2 --no-header --missing null", b"a\n1,2,3\n4,5\n", 1, "has no field 2"),
+    ("a.log", "--key 3 --delimiter space --missing null", b"a 3\nb c d\n", 1, "--no-header"),
+    ("a.csv", "--key kids", b"id,genres\n1,Drama\n2,Comedy|Kids\n3,A|B\n", 1, "is not among"),
+    ("a.tsv", "--key name", b"id\tfields\n1\tx\n2\tid,name\n3\tq,r\n", 1, "is not among"),
+    ("a.txt", "--format lines", b"t.csv".ljust(257, b"\0") + b"ustar  \0", 1, "a tar archive"),
     ("a.csv", "--key 2024", b"a,b\n1,2\n", 1, "--header or --no-header"),
     ("a.csv", "--key k --delimiter ,", b"sep=;\nv;k\n", 1, "--skip 1"),
     ("a.csv", "--key k", b"k" + b"," * (2 << 20) + b"\n", 1, "header is longer than"),
@@ -137,6 +144,13 @@ def test_what_is_ambiguous_or_broken_names_the_line_and_the_remedy(map_file):
         assert f"{name}: line {line}: " in result.stderr, content[-80:]
         assert words in result.stderr
         assert_aborted(shuffle)
+
+
+def test_files_without_headers_must_be_equally_wide(map_file, tmp_path):
+    (tmp_path / "narrow.csv").write_text("a,1\n")
+    shuffle, result = map_file("wide.csv", b"a,1,2\n", "--key 1 --no-header narrow.csv")
+    assert "wide.csv: line 1: it has 3 fields where the first file has 2" in result.stderr
+    assert_aborted(shuffle)
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])

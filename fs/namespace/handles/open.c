@@ -18,9 +18,6 @@ static int choose_for_generated(const struct place *place, int flags,
                    : refuse(EPERM, "the daemon makes this file; it can only be read");
     }
     switch (contents->kind) {
-    case GENERATED_REFUSAL:
-        error_set("%s", contents->text.data);
-        return error_negative(-contents->error);
     case GENERATED_WAIT:
         *kind = &wait_handle;
         return 0;
@@ -29,7 +26,7 @@ static int choose_for_generated(const struct place *place, int flags,
         return 0;
     default:
         *kind = &text_handle;
-        return 0;
+        return contents->error ? refuse(-contents->error, "%s", contents->text.data) : 0;
     }
 }
 

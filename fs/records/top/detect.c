@@ -188,6 +188,9 @@ static int detect_table(struct dialect *dialect, struct top *top, bool has_separ
     int result = options->header == HEADER_ABSENT || !options->key_count
                      ? 0
                      : header_search(dialect, may_change_delimiter, top->at, top->limit, row);
+    if (row->start && options->header == HEADER_UNSAID && !key_may_have_name(options))
+        return refuse(EINVAL, "the key's number is past this line's fields, but stands in one of "
+                              "them; say whether that names a column with --header or --no-header");
     bool has_header = row->start || options->header == HEADER_PRESENT || key_has_name(options);
     if (!result && !row->start)
         result = read_first_row(dialect, top, has_header, row);
@@ -224,8 +227,16 @@ static int detect_delimited(struct dialect *dialect, struct top *top)
     top->first_row = row.start;
     /* Plain TSV is a key and then anything, tabs included. */
     bool is_table = dialect->format != FORMAT_SPACED && (dialect->header.size || dialect->quoted);
-    if (is_table && !options->lenient && row.count > dialect_last_key_column(dialect))
+    if (is_table && !options->lenient) {
+        /* Either the row is a title, or every record of the table lacks the key. */
+        if (row.count <= dialect_last_key_column(dialect))
+            return refuse(EINVAL,
+                          "'%.*s' has no field %zu; check --key and --delimiter, pass over a title "
+                          "with --skip LINES, or give --lenient and --missing for uneven records",
+                          shown_size(row.start, row.end), row.start,
+                          dialect_last_key_column(dialect) + 1);
         dialect->field_count = row.count;
+    }
     /* In a table of one column, a blank line is how a null is written. */
     dialect->keeps_blank_lines = is_table && row.count == 1 && !dialect_last_key_column(dialect);
     if (dialect->header.size)

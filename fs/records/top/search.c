@@ -2,6 +2,8 @@
 
 #include "fs/records/scan/scanner.h"
 
+#define USUAL_DELIMITERS ",;\t|"
+
 enum { TITLE_LINES_MAX = 20 };
 
 struct search {
@@ -57,13 +59,32 @@ static struct match match_line(const struct search *search, const char *line)
         return stated;
     other.format = FORMAT_CSV;
     other.quoted = true;
-    for (const char *delimiter = ",;\t|"; *delimiter && search->may_change_delimiter; delimiter++) {
+    for (const char *delimiter = USUAL_DELIMITERS; *delimiter && search->may_change_delimiter;
+         delimiter++) {
         other.delimiter = *delimiter;
         struct match match = match_as(search, line, other);
         if (match.width > 1)
             return match;
     }
     return stated;
+}
+
+/* A cell may hold a list, which looks like a header under the list's own delimiter. The lines above
+ * are then rows of the table that the cell is in. */
+static bool shares_another_table(const struct search *search, const struct match *header,
+                                 const char *line)
+{
+    struct row *row = search->row;
+    struct dialect other = {.quoted = true};
+    for (const char *delimiter = USUAL_DELIMITERS; *delimiter; delimiter++) {
+        other.delimiter = *delimiter;
+        if (*delimiter == header->dialect.delimiter || row_read(row, &other, line, skip_line(line)))
+            continue;
+        size_t width = row->count;
+        if (width > 1 && !row_read(row, &other, header->line, search->limit) && row->count == width)
+            return true;
+    }
+    return false;
 }
 
 /* Whether a line above the header is evidently no row of its table. `is_set_off` says that a blank
@@ -73,6 +94,8 @@ static bool is_title(const struct search *search, const struct match *header, co
 {
     struct row *row = search->row;
     const char *end = skip_line(line);
+    if (shares_another_table(search, header, line))
+        return false;
     if (row_read(row, &header->dialect, line, end))
         return true;
     if (row->count < header->width || (header->width > 1 && row->filled == (*row->names.data != 0)))

@@ -10,7 +10,7 @@
 
 #define UNLESS_LENIENT ", or --lenient to take it as it is"
 
-enum { SNIFF_LINES = 200 };
+enum { SNIFF_LINES = 200, TAR_MAGIC_OFFSET = 257 };
 
 static bool starts_with(const char *bytes, size_t size, const char *prefix)
 {
@@ -36,16 +36,22 @@ int sniff_encoding(const struct record_options *options, const char *bytes, size
 {
     static const struct {
         const char *magic, *what, *remedy;
+        size_t offset;
     } signatures[] = {
-        {"\x02\x21\x4c\x18", "in lz4's legacy format", "unpack it with lz4 -dc"},
-        {"PK\x03\x04", "a workbook or a zip archive", "save the sheet as CSV, or unpack it"},
-        {"\xd0\xcf\x11\xe0", "a workbook", "save the sheet as CSV"},
-        {"PAR1\x15", "Parquet", "export it as CSV or JSON Lines"},
+        {"\x02\x21\x4c\x18", "in lz4's legacy format", "unpack it with lz4 -dc", 0},
+        {"PK\x03\x04", "a workbook or a zip archive", "save the sheet as CSV, or unpack it", 0},
+        {"\xd0\xcf\x11\xe0", "a workbook", "save the sheet as CSV", 0},
+        {"PAR1\x15", "Parquet", "export it as CSV or JSON Lines", 0},
+        {"ustar", "a tar archive", "unpack it, and name its files", TAR_MAGIC_OFFSET},
     };
     size = MIN(size, (size_t)SNIFF_SIZE);
-    for (size_t i = 0; i < COUNT_OF(signatures); i++)
-        if (starts_with(bytes, size, signatures[i].magic))
+    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
+        /* A signature further in follows a NUL, so that no word of a text passes for it. */
+        size_t offset = signatures[i].offset;
+        if (size > offset && (!offset || !bytes[offset - 1]) &&
+            starts_with(bytes + offset, size - offset, signatures[i].magic))
             return refuse(EINVAL, "the input is %s; %s", signatures[i].what, signatures[i].remedy);
+    }
     if (decompressor_for_bytes(bytes, size))
         return refuse(EINVAL, "the input is compressed twice; unpack it once");
     bool is_marked = starts_with(bytes, size, "\xff\xfe") || starts_with(bytes, size, "\xfe\xff");
