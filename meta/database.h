@@ -57,8 +57,8 @@ int database_error(struct meta *meta, int result);
 void database_disconnect(struct meta *meta);
 /* `sql` must be a literal: its address names the prepared statement. */
 int database_prepare(struct meta *meta, const char *sql, sqlite3_stmt **statement);
-/* These are steps of a transaction, and do nothing once it has failed: the start then gives NULL.
- */
+/* These are steps of a transaction, and do nothing once it has failed: the start then
+ * gives NULL. */
 sqlite3_stmt *database_start(struct meta *meta, const char *sql);
 void database_finish(struct meta *meta, sqlite3_stmt *statement);
 /* `values` has numbers for the statement's parameters, or is NULL if there are none. */

@@ -17,6 +17,6 @@ bool name_is_partition(const char *name, uint64_t *partition, const char **exten
 /* A partition folder's is P or ANYTHING=P, up to any slash. The number is given in the same way. */
 bool name_is_partition_folder(const char *name, uint64_t *partition);
 bool name_is_extension(const char *extension);
-/* In an attempt, these files are written like any other, but are not listed and are no partitions.
- */
+/* In an attempt, these files are written like any other, but are not listed and are
+ * no partitions. */
 bool name_is_control_file(const char *name);

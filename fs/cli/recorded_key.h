@@ -5,8 +5,8 @@
 #include "fs/client/target.h"
 #include "fs/records/dialect.h"
 
-/* Refuses a dialect that differs from the recorded one. With `other_key`, only its format counts.
- */
+/* Refuses a dialect that differs from the recorded one. With `other_key`, only its
+ * format counts. */
 int recorded_key_check(const struct target *shuffle, const struct dialect *dialect, bool other_key);
 /* Records the dialect, if it is known, or refuses it. The shuffle must have had an attempt, which
  * makes the first value stand. */

@@ -30,8 +30,8 @@ struct keeper_outcome {
     int status; /* This is the status as a shell gives it. */
     int start_error;
     bool is_orphans; /* The command succeeded, and the status is of a process that it left. */
-    /* Unless it is 0, this is no outcome yet, but notice that this process keeps the end waiting.
-     */
+    /* Unless it is 0, this is no outcome yet, but notice that this process keeps the
+     * end waiting. */
     pid_t lingering;
 };
 

@@ -2,8 +2,8 @@
  * that the layers above may include. docs/architecture.md defines its terms.
  *
  * Any thread may make any call, and no lock is held between calls. A call that can fail returns a
- * negative errno and leaves its cause in error_text(). Whatever a call finds or creates comes with
- * a reference, which the caller gives back with object_unref. */
+ * negative errno and leaves its cause in error_text(). An object that a call finds or creates comes
+ * with a reference, unless the call says otherwise, and the caller ends that with object_unref. */
 #pragma once
 
 #include <stdbool.h>
@@ -40,7 +40,7 @@ struct put;
 struct named_block;
 struct file;
 
-/* The first five numbers are stored in meta.db. */
+/* The values of the first five kinds are stored in meta.db. */
 enum object_kind {
     OBJECT_STORE,
     OBJECT_APP,
@@ -70,7 +70,7 @@ typedef union __attribute__((transparent_union)) {
 } any_object;
 
 struct object *object_of(any_object object);
-/* Each of these gives NULL if the object is NULL or of another kind. */
+/* Each of these casts gives NULL if the object is NULL or of another kind. */
 struct app *as_app(struct object *object);
 struct shuffle *as_shuffle(struct object *object);
 struct named_blocks *as_named_blocks(struct object *object);
@@ -86,8 +86,9 @@ struct object *object_ref(any_object object);
 void object_unref(any_object object);
 void object_unref_at(void *variable);
 
-/* An id is never used twice while the store is open. The store's is 0. Files, being many, have the
- * ids above OBJECT_ID_MAX. A map inherits the id of an attempt whose name it takes. */
+/* The store's id is 0, and files, being many, have the ids above OBJECT_ID_MAX. An id passes to
+ * another object in only one case: a map that takes an attempt's name also takes its id, so that
+ * whoever has cached the name finds the map. */
 #define OBJECT_ID_MAX ((UINT64_C(1) << 36) - 1)
 uint64_t object_id(any_object object);
 struct object *object_with_id(struct store *store, uint64_t id);
@@ -117,19 +118,18 @@ int object_list(any_object parent, enum object_kind kind, name_vector *names);
 int object_create(any_object parent, enum object_kind kind, const char *name, struct owner owner,
                   struct object **created);
 
-/* Removes an application, shuffle, executor or map, with all that it holds or has produced. The
- * removal is as durable as a commit. If only its sync fails, the object is gone all the same. */
+/* This is .release. It removes an application, shuffle, executor or map, with all that it holds or
+ * has produced, as durably as a commit. If only the sync fails, the object is gone all the same. */
 int object_release(any_object object, const struct caller *caller);
-/* Removes anything but a file, without waiting for the disk. It gives -ENOTEMPTY if that would lose
- * committed data or a shuffle below the object. Attempts and puts are aborted. */
+/* This is rmdir, or unlink of a named block, and does not wait for the disk. It gives -ENOTEMPTY if
+ * it would lose committed data or a shuffle below the object. Attempts and puts are aborted. */
 int object_remove(any_object object, const struct caller *caller);
 
 /* Between these calls the object's attempt and application do not count as idle. */
 void object_begin_use(any_object object);
 void object_end_use(any_object object);
 
-/* ---- The store --------------------------------------------------------------------------------
- */
+/* ---- The store ------------------------------------------------------------------------------- */
 
 #define STORE_DEFAULT UINT64_MAX
 
@@ -172,8 +172,7 @@ struct fsck {
 /* Damage is counted in `fsck`. The call fails only if it could not check. */
 int store_fsck(struct store *store, struct fsck *fsck);
 
-/* ---- Settings ---------------------------------------------------------------------------------
- */
+/* ---- Settings -------------------------------------------------------------------------------- */
 
 enum { UNSET = -1 };
 
@@ -200,8 +199,7 @@ int config_writer_check(struct config_writer *writer);
 /* Sets the key of such a line, and frees the writer. */
 int config_writer_close(struct config_writer *writer);
 
-/* ---- Writing ----------------------------------------------------------------------------------
- */
+/* ---- Writing --------------------------------------------------------------------------------- */
 
 /* Finds the committed map of that name, or else the attempt. */
 struct object *shuffle_find(struct shuffle *shuffle, const char *name);
@@ -212,7 +210,7 @@ int attempt_begin(struct shuffle *shuffle, const char *name, struct owner owner,
 uint64_t attempt_map_number(const struct attempt *attempt);
 bool attempt_is_in_place(const struct attempt *attempt);
 bool attempt_is_open(const struct attempt *attempt);
-/* `new_name` is the name that the caller will know the map by, or NULL for the attempt's own. */
+/* `new_name` is the target of a commit by rename, and NULL for a commit by .commit. */
 int attempt_commit(struct attempt *attempt, const char *new_name, const struct caller *caller);
 int attempt_abort(struct attempt *attempt);
 int attempt_checkpoint(struct attempt *attempt);
@@ -220,8 +218,9 @@ int attempt_rollback(struct attempt *attempt);
 /* Keeps error_text() as the last refusal in the attempt's status. */
 void attempt_note_refusal(struct attempt *attempt);
 
-/* The layer above may keep one note with an attempt. It defines the type, which comes from malloc
- * and is freed with the attempt. The first note that is offered stands, and is given back. */
+/* The layer above may keep one note with an attempt, as it does to know which processes may write
+ * one in place. It defines the type, which comes from malloc and is freed with the attempt. An
+ * offer gives back the note that the attempt then has, which is the first that it was offered. */
 struct attempt_note;
 struct attempt_note *attempt_note(struct attempt *attempt);
 struct attempt_note *attempt_offer_note(struct attempt *attempt, struct attempt_note *note);
@@ -280,8 +279,7 @@ bool file_is_folder(const struct file *file);
 struct file_attributes file_attributes(struct file *file);
 void file_set_owner(struct file *file, struct owner owner);
 
-/* ---- Reading blocks ---------------------------------------------------------------------------
- */
+/* ---- Reading blocks -------------------------------------------------------------------------- */
 
 uint64_t map_number(const struct map *map);
 const char *map_extension(const struct map *map);
@@ -302,8 +300,7 @@ int block_open(any_object output, uint32_t partition, struct block_reader **read
 ssize_t block_read_at(struct block_reader *reader, uint64_t offset, size_t size, char *into);
 void block_close(struct block_reader *reader);
 
-/* ---- Reading views ----------------------------------------------------------------------------
- */
+/* ---- Reading views --------------------------------------------------------------------------- */
 
 struct map_range {
     uint64_t first, last;
@@ -351,8 +348,8 @@ void view_close(struct view *view);
 int view_check_whole(struct shuffle *shuffle);
 
 struct partition_list {
-    uint64_t all_below;    /* It has all the partitions below this, which need no memory, */
-    number_vector numbers; /* or else these. */
+    uint64_t all_below;    /* Unless it is 0, the list is every partition below this. */
+    number_vector numbers; /* Otherwise the list is these partitions. */
     uint64_t highest;      /* This is the highest that the shuffle has, even if it is not listed. */
     char extension[EXTENSION_LENGTH_MAX + 1];
 };
@@ -373,8 +370,7 @@ void waiter_close(struct waiter *waiter);
  * with locks held, so it must not call the engine. */
 void store_watch(struct store *store, void (*on_news)(void *context), void *context);
 
-/* ---- Snapshots, for reports -------------------------------------------------------------------
- */
+/* ---- Snapshots, for reports ------------------------------------------------------------------ */
 
 /* What an object holds, with all that is below it. */
 struct usage {

@@ -2,8 +2,8 @@
  *
  * The kernel would keep them by node. But .config, .status and the views get a new node whenever
  * their contents change, and two programs would then both get an exclusive lock. So the daemon
- * keeps them, by inode number, which does not change. The kernel still keeps the locks on folders.
- */
+ * keeps them, by inode number, which does not change. The kernel still keeps the locks
+ * on folders. */
 #pragma once
 
 #include "fs/fuse/open_file.h"

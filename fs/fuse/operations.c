@@ -374,8 +374,8 @@ static void on_flush(fuse_req_t request, fuse_ino_t node, struct fuse_file_info 
     reply_error(request, node, NULL, open_file_flush(opened, file->lock_owner));
 }
 
-/* This syncs nothing. Only a commit or a checkpoint outlives a crash, and each does its own syncs.
- */
+/* This syncs nothing. Only a commit or a checkpoint outlives a crash, and each does its
+ * own syncs. */
 static void on_fsync(fuse_req_t request, fuse_ino_t node, int data_only,
                      struct fuse_file_info *file)
 {

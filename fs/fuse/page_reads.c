@@ -156,8 +156,8 @@ int page_reads_answer(struct open_file *opened, fuse_req_t request, uint64_t off
         return error;
     /* After a short read that ends in an error, io_uring leaves the file's position where it was,
      * and would give the same bytes again for ever. So those bytes leave the cache, and this open
-     * file gives no more. The pages from `offset` on are left alone: this request has them locked.
-     */
+     * file gives no more. The pages from `offset` on are left alone: this request has
+     * them locked. */
     if (!atomic_exchange(&opened->has_met_damage, true) && offset > 0)
         fuse_lowlevel_notify_inval_inode(opened->session->fuse, opened->node, 0, offset);
     return error;

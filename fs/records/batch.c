@@ -58,8 +58,8 @@ static enum quoting quoting_of(const struct dialect *dialect)
     return dialect->quoted ? QUOTING_CSV : QUOTING_NONE;
 }
 
-/* Adds the record that was just scanned. Its text ends at `text_end`, where its LF is or will be.
- */
+/* Adds the record that was just scanned. Its text ends at `text_end`, where its LF is or
+ * will be. */
 static inline int add_record(struct batch *batch, const char *start, const char *text_end)
 {
     struct scanner *scanner = &batch->scanner;
@@ -245,8 +245,8 @@ static size_t take_stretch(struct batch *batch, struct text_buffer *text, const 
 
 static int fill_from_scans(struct batch *batch, struct text_buffer *text, const char *stop)
 {
-    /* A record that ends a stretch is scanned twice, so the short cut rests where it seldom helps.
-     */
+    /* A record that ends a stretch is scanned twice, so the short cut rests where it
+     * seldom helps. */
     unsigned misses_left =
         batch->scanner.scan_stretch && !text->swaps_line_ends ? STRETCH_MISSES : 0;
     int result = SCAN_DONE;

@@ -1,5 +1,5 @@
-/* Reads a source in a thread of its own, so that unpacking an input and scanning it use two cores.
- */
+/* Reads a source in a thread of its own, so that unpacking an input and scanning it use
+ * two cores. */
 #pragma once
 
 #include "fs/base/input/source.h"

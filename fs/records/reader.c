@@ -11,8 +11,8 @@ enum {
     /* It is small enough to stay in the processor's cache between the read and the scan. */
     FIRST_CAPACITY = 256 << 10,
     SMALL_CAPACITY = 4 << 10,
-    /* A place in CSV is taken for a record's start if the records up to this far from it are sound.
-     */
+    /* A place in CSV is taken for a record's start if the records up to this far from it
+     * are sound. */
     GUESS_SIZE = 2 << 10,
     GUESS_LINES_MAX = 1000,
 };

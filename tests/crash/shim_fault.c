@@ -9,8 +9,8 @@
 
 #include "tests/crash/shim.h"
 
-/* These stand in for an error. The Nth call, or it and all later ones, wait until the count stops.
- */
+/* These stand in for an error. The Nth call, or it and all later ones, wait until the
+ * count stops. */
 enum { STALL = -1, STALL_ONE = -2 };
 
 struct fault {

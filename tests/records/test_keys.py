@@ -25,7 +25,7 @@ KEYS = [
     ("a.csv", "--key 2024", b"Sales\n\nk;2024\n", {b"x;7\n": b"7"}),
     ("a.csv", "--key 20240101000", b"k,20240101000\n", {b"x,7\n": b"7"}),
     ("a.csv", "--key 2 --header", b"2,1\n", {b"x,7\n": b"7"}),
-    ("a.tsv", "--key 5 --header", b"k\t5\n", {b"x\t7\n": b"7"}),
+    ("a.tsv", "--key 5", b"k\t5\n", {b"x\t7\n": b"7"}),
     ("a.jsonl", "--key 2024", b"", {b'{"2024":7}\n': b"7"}),
     (
         "a.jsonl",

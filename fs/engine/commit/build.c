@@ -68,39 +68,39 @@ static int add_extent(struct build *build, const struct extent *extent)
     return error ? error : add_run(build, at, extent->size);
 }
 
-static int add_chunk_extents(struct build *build, const struct chunk *chunk)
+static int add_strip_extents(struct build *build, const struct strip *strip)
 {
     int error = 0;
     struct extent_walk walk =
-        extents_walk(&chunk_file(build->layout, chunk)->extents, chunk->offset, chunk->size);
+        extents_walk(&strip_file(build->layout, strip)->extents, strip->offset, strip->size);
     for (const struct extent *extent; !error && (extent = extent_walk_next(&walk));)
         error = add_extent(build, extent);
     return error;
 }
 
 /* A block of several files is as private as the most private of them. */
-static mode_t block_mode(const struct build *build, struct chunk_span chunks)
+static mode_t block_mode(const struct build *build, struct strip_span strips)
 {
     mode_t mode = ACCESSPERMS;
-    for (const struct chunk *chunk = chunks.first; chunk < chunks.end; chunk++) {
-        const struct file *file = chunk_file(build->layout, chunk);
-        bool is_new = chunk == chunks.first || chunk->file != chunk[-1].file;
+    for (const struct strip *strip = strips.first; strip < strips.end; strip++) {
+        const struct file *file = strip_file(build->layout, strip);
+        bool is_new = strip == strips.first || strip->file != strip[-1].file;
         if (is_new && file != build->layout->line_end)
             mode &= layout_mode(build->row, file);
     }
     return mode;
 }
 
-static int add_block(struct build *build, struct chunk_span chunks)
+static int add_block(struct build *build, struct strip_span strips)
 {
     struct layout *layout = build->layout;
     int error = 0;
     vector_clear(&build->runs);
-    for (const struct chunk *chunk = chunks.first; chunk < chunks.end; chunk++)
-        if ((error = add_chunk_extents(build, chunk)))
+    for (const struct strip *strip = strips.first; strip < strips.end; strip++)
+        if ((error = add_strip_extents(build, strip)))
             return error;
-    struct block block = {.partition = chunks.first->partition,
-                          .mode = block_mode(build, chunks),
+    struct block block = {.partition = strips.first->partition,
+                          .mode = block_mode(build, strips),
                           .ends_line = layout->ends_line.count &&
                                        layout->ends_line.items[build->index.count]};
     if (!build->runs.count)
@@ -117,8 +117,8 @@ static int add_block(struct build *build, struct chunk_span chunks)
 static int write_index(struct build *build, struct map_row *row)
 {
     int error = vector_reserve(&build->index, build->layout->blocks);
-    FOREACH_BLOCK(chunks, build->layout)
-        if (error || (error = add_block(build, chunks)))
+    FOREACH_BLOCK(strips, build->layout)
+        if (error || (error = add_block(build, strips)))
             return error;
     row->index_at = datafile_size(build->datafile);
     error = index_append(build->datafile, &build->index, &build->layout->checksums);

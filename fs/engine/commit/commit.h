@@ -7,8 +7,9 @@
  *   4. Publish: write the output's row and sync that, which is the moment of the commit. Only then
  *      show it to readers.
  *
- * A refusal in the first two steps leaves the draft open. With durability=process the syncs are
- * left to the janitor, and the row says so. The draft's lock is held throughout. */
+ * A refusal that a change to the draft's files could mend leaves the draft open, and any other
+ * fails it. With durability=process the syncs are left to the janitor, and the row says so. The
+ * draft's lock is held throughout. */
 #pragma once
 
 #include "fs/engine/commit/layout.h"
@@ -26,8 +27,7 @@ struct commit {
 };
 
 /* A publisher is what differs between committing an attempt and committing a put. Each function
- * that takes a change is called during a change to the draft's domain, with the draft still open.
- */
+ * that takes a change is called during a change to the draft's domain. */
 struct publisher {
     /* Completes the layout and the row. */
     int (*lay_out)(struct commit *commit);

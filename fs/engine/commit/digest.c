@@ -31,20 +31,20 @@ static int sum_range(struct layout *layout, struct file *file, uint64_t offset, 
     return error;
 }
 
-/* Sums the blocks in order. Chunks that follow each other in a file are summed as one. */
+/* Sums the blocks in order. Strips that follow each other in a file are summed as one. */
 static int sum_blocks(struct layout *layout, struct content_sums *sums)
 {
-    const struct chunk *chunks = layout->chunks.items;
+    const struct strip *strips = layout->strips.items;
     int error = 0;
-    for (size_t first = 0, next; first < layout->chunks.count && !error; first = next) {
-        uint64_t size = chunks[first].size;
+    for (size_t first = 0, next; first < layout->strips.count && !error; first = next) {
+        uint64_t size = strips[first].size;
         for (next = first + 1;
-             next < layout->chunks.count && chunks[next].file == chunks[first].file &&
-             chunks[next].offset == chunks[first].offset + size;
+             next < layout->strips.count && strips[next].file == strips[first].file &&
+             strips[next].offset == strips[first].offset + size;
              next++)
-            size += chunks[next].size;
+            size += strips[next].size;
         error =
-            sum_range(layout, chunk_file(layout, &chunks[first]), chunks[first].offset, size, sums);
+            sum_range(layout, strip_file(layout, &strips[first]), strips[first].offset, size, sums);
     }
     return error;
 }
@@ -69,10 +69,10 @@ static uint64_t hash_shape(const struct layout *layout)
     uint64_t hash = layout->bytes ? XXH3_64bits(layout->extension, strlen(layout->extension)) : 0;
     FOREACH_BLOCK(block, layout) {
         uint64_t size = 0;
-        for (const struct chunk *chunk = block.first; chunk < block.end; chunk++) {
-            size += chunk->size;
+        for (const struct strip *strip = block.first; strip < block.end; strip++) {
+            size += strip->size;
             if (layout->is_scattered)
-                hash = mix(hash, chunk->offset, chunk->size);
+                hash = mix(hash, strip->offset, strip->size);
         }
         if (size)
             hash = mix(hash, block.first->partition, size);

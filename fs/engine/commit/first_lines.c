@@ -30,7 +30,7 @@ static const char *flaw_of(const struct buffer *line, const struct text_scan *sc
     return NULL;
 }
 
-static int refuse_flaw(const struct layout *layout, struct chunk_span portion, const char *flaw)
+static int refuse_flaw(const struct layout *layout, struct strip_span portion, const char *flaw)
 {
     return refuse(EINVAL,
                   "%s %s, so header=inline finds no header there; write UTF-8 with the header "
@@ -39,7 +39,7 @@ static int refuse_flaw(const struct layout *layout, struct chunk_span portion, c
 }
 
 /* Under a title, the true header would be taken for a record. `line` has left the portion. */
-static int check_is_no_title(struct layout *layout, struct chunk_span portion,
+static int check_is_no_title(struct layout *layout, struct strip_span portion,
                              const struct buffer *line)
 {
     AUTO_BUFFER records = {0};
@@ -50,7 +50,7 @@ static int check_is_no_title(struct layout *layout, struct chunk_span portion,
     return refuse_flaw(layout, portion, "starts with one field, like a title, above lines of more");
 }
 
-int first_lines_take_header(struct layout *layout, struct chunk_span portion, struct buffer *line)
+int first_lines_take_header(struct layout *layout, struct strip_span portion, struct buffer *line)
 {
     if (!format_is_plain_table(layout->extension))
         return refuse(EINVAL,

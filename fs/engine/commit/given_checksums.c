@@ -13,7 +13,7 @@ struct known_sums {
 
 struct checking {
     struct layout *layout;
-    struct known_sums *known; /* They go by a block's first chunk, so a repeated line is free. */
+    struct known_sums *known; /* They go by a block's first strip, so a repeated line is free. */
 };
 
 struct summing {
@@ -28,11 +28,11 @@ static int sum_bytes(void *context, const char *bytes, size_t size)
     return 0;
 }
 
-static int sum_chunk(struct layout *layout, const struct chunk *chunk, struct summing *summing)
+static int sum_strip(struct layout *layout, const struct strip *strip, struct summing *summing)
 {
     int error = 0;
     struct extent_walk walk =
-        extents_walk(&chunk_file(layout, chunk)->extents, chunk->offset, chunk->size);
+        extents_walk(&strip_file(layout, strip)->extents, strip->offset, strip->size);
     for (const struct extent *extent; !error && (extent = extent_walk_next(&walk));) {
         if (extent->at == IN_HOLE)
             summing->sum = checksum_add_zeros(summing->algorithm, summing->sum, extent->size);
@@ -47,19 +47,19 @@ static int sum_chunk(struct layout *layout, const struct chunk *chunk, struct su
 static int sum_block(struct checking *checking, uint32_t partition, struct summing *summing)
 {
     struct layout *layout = checking->layout;
-    size_t first = vector_search(&layout->chunks, partition, partition);
+    size_t first = vector_search(&layout->strips, partition, partition);
     summing->sum = checksum_of_nothing(summing->algorithm);
-    if (first == layout->chunks.count || layout->chunks.items[first].partition != partition)
+    if (first == layout->strips.count || layout->strips.items[first].partition != partition)
         return 0;
     struct known_sums *known = &checking->known[first];
     if (known->is_known[summing->algorithm]) {
         summing->sum = known->values[summing->algorithm];
         return 0;
     }
-    struct chunk_span block =
-        layout_next_block(layout, (struct chunk_span){.end = layout->chunks.items + first});
-    for (const struct chunk *chunk = block.first; chunk < block.end; chunk++) {
-        int error = sum_chunk(layout, chunk, summing);
+    struct strip_span block =
+        layout_next_block(layout, (struct strip_span){.end = layout->strips.items + first});
+    for (const struct strip *strip = block.first; strip < block.end; strip++) {
+        int error = sum_strip(layout, strip, summing);
         if (error)
             return error;
     }
@@ -110,7 +110,7 @@ int given_checksums_check(struct layout *layout)
     struct file *file = draft_file(layout->draft, ".checksums");
     if (!file)
         return 0;
-    AUTO_FREE struct known_sums *known = calloc(layout->chunks.count + 1, sizeof *known);
+    AUTO_FREE struct known_sums *known = calloc(layout->strips.count + 1, sizeof *known);
     if (!known)
         return out_of_memory();
     return control_file_each_line(layout, file, check_checksum_line,
@@ -133,7 +133,7 @@ int given_checksums_follow_edits(struct layout *layout)
 {
     if (!layout->is_edited || !layout->checksums.count)
         return 0;
-    struct known_sums *known = calloc(layout->chunks.count, sizeof *known);
+    struct known_sums *known = calloc(layout->strips.count, sizeof *known);
     if (!known)
         return out_of_memory();
     int error = sum_again(&(struct checking){.layout = layout, .known = known});

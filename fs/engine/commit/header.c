@@ -96,9 +96,9 @@ static int read_header_file(struct header *header, struct layout *layout)
 }
 
 static int take_inline_header(struct header *header, struct layout *layout,
-                              struct chunk_span portion)
+                              struct strip_span portion)
 {
-    const struct file *file = chunk_file(layout, portion.first);
+    const struct file *file = strip_file(layout, portion.first);
     AUTO_BUFFER line = {0};
     int error = first_lines_take_header(layout, portion, &line);
     if (error || !line.size)
@@ -125,7 +125,7 @@ static int take_inline_headers(struct header *header, struct layout *layout)
                               "header=inline; write .header too, as shufflefs map --key does for "
                               "an input that has one, or use a shuffle with header=none");
     FOREACH_PORTION(portion, layout) {
-        bool is_file = chunk_file(layout, portion.first) != data;
+        bool is_file = strip_file(layout, portion.first) != data;
         int error = is_file ? take_inline_header(header, layout, portion) : 0;
         if (error)
             return error;

@@ -68,38 +68,38 @@ int control_file_each_line(struct layout *layout, struct file *file, fields_visi
 }
 
 /* Adds a range of the layout's last file to a partition. `name` is for messages. */
-static int add_chunk(struct layout *layout, const char *name, struct destination destination,
+static int add_strip(struct layout *layout, const char *name, struct destination destination,
                      uint64_t offset, uint64_t size)
 {
     uint64_t partition = destination.partition;
     const char *extension = destination.extension;
-    if (!layout->chunks.count)
+    if (!layout->strips.count)
         memcpy(layout->extension, extension, strlen(extension) + 1);
     if (strcmp(extension, layout->extension) != 0)
         return refuse(EINVAL,
                       "'%.255s' has another extension than the rest ('%s'); use one throughout",
                       name, layout->extension);
-    if (layout->chunks.count >= RUNS_MAX)
+    if (layout->strips.count >= RUNS_MAX)
         return refuse(EFBIG, "a map has at most %d runs; write fewer, longer ones", RUNS_MAX);
     int error = layout_check_partition(layout, name, partition);
     if (error)
         return error;
     layout->bytes += size;
-    return vector_push(&layout->chunks, (struct chunk){.partition = partition,
+    return vector_push(&layout->strips, (struct strip){.partition = partition,
                                                        .size = size,
                                                        .offset = offset,
                                                        .file = layout->files.count - 1});
 }
 
 /* Does the same for the partition that `name` gives. */
-static int add_named_chunk(struct layout *layout, const char *name, uint64_t offset, uint64_t size)
+static int add_named_strip(struct layout *layout, const char *name, uint64_t offset, uint64_t size)
 {
     struct destination destination;
     if (!name_is_partition(name, &destination.partition, &destination.extension))
         return refuse(EINVAL,
                       "'%.255s' is no partition; name it as 3 or 3.csv (never .tmp), or remove it",
                       name);
-    return add_chunk(layout, name, destination, offset, size);
+    return add_strip(layout, name, destination, offset, size);
 }
 
 struct indexing {
@@ -121,7 +121,7 @@ static int add_index_line(void *context, char *partition, char *length)
         return refuse(EINVAL,
                       "the lengths pass the end of .data, which has %llu bytes; make them agree",
                       (unsigned long long)indexing->data_size);
-    return add_named_chunk(indexing->layout, partition, covered, size);
+    return add_named_strip(indexing->layout, partition, covered, size);
 }
 
 static int gather_data(struct layout *layout)
@@ -134,7 +134,7 @@ static int gather_data(struct layout *layout)
                       ".data has no .index; write one, with a line PARTITION LENGTH for each run");
     if (!index)
         return 0;
-    /* Without .data every chunk is empty, but its block still needs a file to take a mode from. */
+    /* Without .data every strip is empty, but its block still needs a file to take a mode from. */
     int error = vector_push(&layout->files, data ? data : index);
     if (error || (error = control_file_each_line(layout, index, add_index_line, &indexing)))
         return error;
@@ -153,7 +153,7 @@ static int gather_folder(struct layout *layout, struct file *folder)
         if (error || (error = vector_push(&layout->files, *file)))
             return error;
         destination.extension = partition_folder_extension(*file);
-        error = add_chunk(layout, (*file)->object.name, destination, 0, (*file)->size);
+        error = add_strip(layout, (*file)->object.name, destination, 0, (*file)->size);
         layout->has_folders = true;
     }
     return error;
@@ -175,7 +175,7 @@ static int gather_file(struct layout *layout, struct file *file)
     if (strchr(name, '/') || name_is_control_file(name))
         return 0;
     int error = vector_push(&layout->files, file);
-    return error ? error : add_named_chunk(layout, name, 0, file->size);
+    return error ? error : add_named_strip(layout, name, 0, file->size);
 }
 
 static int gather_files(struct layout *layout)
@@ -188,9 +188,9 @@ static int gather_files(struct layout *layout)
     return error;
 }
 
-static int compare_chunks(const void *left, const void *right)
+static int compare_strips(const void *left, const void *right)
 {
-    const struct chunk *one = left, *other = right;
+    const struct strip *one = left, *other = right;
     if (one->partition != other->partition)
         return COMPARE(one->partition, other->partition);
     if (one->file != other->file)
@@ -200,8 +200,8 @@ static int compare_chunks(const void *left, const void *right)
 
 static bool is_in_order(const struct layout *layout)
 {
-    for (size_t i = 1; i < layout->chunks.count; i++)
-        if (layout->chunks.items[i].partition < layout->chunks.items[i - 1].partition)
+    for (size_t i = 1; i < layout->strips.count; i++)
+        if (layout->strips.items[i].partition < layout->strips.items[i - 1].partition)
             return false;
     return true;
 }
@@ -214,11 +214,11 @@ static bool may_join(const struct file *one, const struct file *other)
 static int count_blocks(struct layout *layout)
 {
     FOREACH_BLOCK(block, layout) {
-        for (const struct chunk *chunk = block.first + 1; chunk < block.end; chunk++)
-            if (!may_join(chunk_file(layout, chunk - 1), chunk_file(layout, chunk)))
+        for (const struct strip *strip = block.first + 1; strip < block.end; strip++)
+            if (!may_join(strip_file(layout, strip - 1), strip_file(layout, strip)))
                 return refuse(EINVAL, "'%s' and '%s' both hold partition %u; keep one",
-                              chunk_file(layout, chunk - 1)->object.name,
-                              chunk_file(layout, chunk)->object.name, (unsigned)chunk->partition);
+                              strip_file(layout, strip - 1)->object.name,
+                              strip_file(layout, strip)->object.name, (unsigned)strip->partition);
         layout->blocks++;
     }
     return 0;
@@ -232,37 +232,37 @@ int layout_gather(struct layout *layout, int64_t partitions)
     if (error || (error = gather_files(layout)))
         return error;
     if (!is_in_order(layout))
-        vector_sort(&layout->chunks, compare_chunks);
+        vector_sort(&layout->strips, compare_strips);
     return count_blocks(layout);
 }
 
-struct chunk_span layout_next_block(const struct layout *layout, struct chunk_span block)
+struct strip_span layout_next_block(const struct layout *layout, struct strip_span block)
 {
-    if (!layout->chunks.count)
-        return (struct chunk_span){0};
-    struct chunk *last = layout->chunks.items + layout->chunks.count;
-    block.first = block.end ? block.end : layout->chunks.items;
+    if (!layout->strips.count)
+        return (struct strip_span){0};
+    struct strip *last = layout->strips.items + layout->strips.count;
+    block.first = block.end ? block.end : layout->strips.items;
     if (block.first == last)
-        return (struct chunk_span){0};
+        return (struct strip_span){0};
     for (block.end = block.first; block.end < last; block.end++)
         if (block.end->partition != block.first->partition)
             break;
     return block;
 }
 
-uint64_t span_size(struct chunk_span span)
+uint64_t span_size(struct strip_span span)
 {
     uint64_t size = 0;
-    for (const struct chunk *chunk = span.first; chunk < span.end; chunk++)
-        size += chunk->size;
+    for (const struct strip *strip = span.first; strip < span.end; strip++)
+        size += strip->size;
     return size;
 }
 
 /* A map's blocks share one owner, who is that of its first. */
 void layout_describe(const struct layout *layout, struct map_row *row)
 {
-    const struct owner *owner = layout->chunks.count
-                                    ? &chunk_file(layout, layout->chunks.items)->object.owner
+    const struct owner *owner = layout->strips.count
+                                    ? &strip_file(layout, layout->strips.items)->object.owner
                                     : &row->owner;
     row->blocks = layout->blocks;
     row->bytes = layout->bytes;
@@ -300,7 +300,7 @@ void layout_free(struct layout *layout)
     datafile_cursor_free(&layout->cursor);
     object_unref(layout->line_end);
     vector_free(&layout->files);
-    vector_free(&layout->chunks);
+    vector_free(&layout->strips);
     vector_free(&layout->checksums);
     vector_free(&layout->ends_line);
 }

@@ -5,17 +5,17 @@
 #include "fs/engine/source/source.h"
 #include "fs/engine/write/file.h"
 
-/* A chunk is a range of a file that belongs to a partition: a whole file, or one line of .index. */
-struct chunk {
+/* A strip is a range of a file that belongs to a partition: a whole file, or one line of .index. */
+struct strip {
     uint64_t partition : 24, size : 40;
     uint64_t offset : 40, file : 24; /* `file` is an index into the layout's files. */
 };
 
-typedef VECTOR_OF(struct chunk) chunk_vector;
+typedef VECTOR_OF(struct strip) strip_vector;
 
-/* Some of a block's chunks, from `first` up to but not including `end`. */
-struct chunk_span {
-    struct chunk *first, *end;
+/* Some of a block's strips, from `first` up to but not including `end`. */
+struct strip_span {
+    struct strip *first, *end;
 };
 
 struct layout {
@@ -23,7 +23,7 @@ struct layout {
     struct datafile_cursor cursor;
     uint64_t partition_limit;
     VECTOR_OF(struct file *) files;
-    chunk_vector chunks; /* They are in order of partition, and then as written. */
+    strip_vector strips; /* They are in order of partition, and then as written. */
     checksum_vector checksums;
     VECTOR_OF(bool) ends_line; /* It has an item for each block, or none unless they are text. */
     uint64_t blocks, bytes;
@@ -42,18 +42,18 @@ void layout_describe(const struct layout *layout, struct map_row *row);
 void layout_free(struct layout *layout);
 
 /* Gives the block after `block`, or the first for a zeroed one. Past the last, `first` is NULL. */
-struct chunk_span layout_next_block(const struct layout *layout, struct chunk_span block);
+struct strip_span layout_next_block(const struct layout *layout, struct strip_span block);
 
 #define FOREACH_BLOCK(each, layout)                                                                \
-    for (struct chunk_span(each) = layout_next_block(layout, (struct chunk_span){0});              \
+    for (struct strip_span(each) = layout_next_block(layout, (struct strip_span){0});              \
          (each).first; (each) = layout_next_block(layout, each))
 
-static inline struct file *chunk_file(const struct layout *layout, const struct chunk *chunk)
+static inline struct file *strip_file(const struct layout *layout, const struct strip *strip)
 {
-    return layout->files.items[chunk->file];
+    return layout->files.items[strip->file];
 }
 
-uint64_t span_size(struct chunk_span span);
+uint64_t span_size(struct strip_span span);
 
 /* Gives the mode that readers see for the bytes of this file, once the row is described. */
 mode_t layout_mode(const struct map_row *row, const struct file *file);

@@ -5,11 +5,11 @@
 
 struct gathering {
     struct layout *layout;
-    struct chunk_span witness; /* This portion showed the layout's line end. */
-    number_vector gaps;        /* A line end is needed before each of these chunks. */
+    struct strip_span witness; /* This portion showed the layout's line end. */
+    number_vector gaps;        /* A line end is needed before each of these strips. */
 };
 
-static int note_newline(struct gathering *gathering, struct chunk_span portion,
+static int note_newline(struct gathering *gathering, struct strip_span portion,
                         enum newline newline)
 {
     struct layout *layout = gathering->layout;
@@ -29,14 +29,14 @@ static int note_newline(struct gathering *gathering, struct chunk_span portion,
 static int scan_blocks(struct gathering *gathering)
 {
     struct layout *layout = gathering->layout;
-    struct chunk_span portion = portion_next(layout, (struct chunk_span){0});
+    struct strip_span portion = portion_next(layout, (struct strip_span){0});
     FOREACH_BLOCK(block, layout) {
         struct text_scan scan = {0};
         int error = 0;
         for (; !error && portion.first && portion.first < block.end;
              portion = portion_next(layout, portion)) {
             if (!text_scan_ends_line(&scan))
-                error = vector_push(&gathering->gaps, portion.first - layout->chunks.items);
+                error = vector_push(&gathering->gaps, portion.first - layout->strips.items);
             scan = (struct text_scan){0};
             if (!error && !(error = portion_scan_ends(layout, portion, &scan)))
                 error = note_newline(gathering, portion, text_scan_newline(&scan));
@@ -50,17 +50,17 @@ static int scan_blocks(struct gathering *gathering)
 static int fill_gaps(struct layout *layout, const number_vector *gaps)
 {
     struct line_end line_end = format_line_end(layout->extension, layout->newline);
-    size_t unmoved = layout->chunks.count;
+    size_t unmoved = layout->strips.count;
     int error = file_new_unnamed(layout->draft, line_end.bytes, line_end.size, &layout->line_end);
     if (error || (error = vector_push(&layout->files, layout->line_end)))
         return error;
-    if (!vector_extend(&layout->chunks, gaps->count))
+    if (!vector_extend(&layout->strips, gaps->count))
         return out_of_memory();
-    struct chunk *chunks = layout->chunks.items;
+    struct strip *strips = layout->strips.items;
     for (size_t shift = gaps->count; shift > 0; shift--) {
         size_t at = gaps->items[shift - 1];
-        memmove(chunks + at + shift, chunks + at, (unmoved - at) * sizeof *chunks);
-        chunks[at + shift - 1] = (struct chunk){.partition = chunks[at + shift].partition,
+        memmove(strips + at + shift, strips + at, (unmoved - at) * sizeof *strips);
+        strips[at + shift - 1] = (struct strip){.partition = strips[at + shift].partition,
                                                 .size = line_end.size,
                                                 .file = layout->files.count - 1};
         unmoved = at;

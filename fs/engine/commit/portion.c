@@ -7,56 +7,56 @@
 /* A visitor returns this to stop without an error. */
 enum { SEEN_ENOUGH = 1 };
 
-struct chunk_span portion_next(const struct layout *layout, struct chunk_span portion)
+struct strip_span portion_next(const struct layout *layout, struct strip_span portion)
 {
-    if (!layout->chunks.count)
-        return (struct chunk_span){0};
-    struct chunk *last = layout->chunks.items + layout->chunks.count;
-    struct chunk *first = portion.end ? portion.end : layout->chunks.items;
+    if (!layout->strips.count)
+        return (struct strip_span){0};
+    struct strip *last = layout->strips.items + layout->strips.count;
+    struct strip *first = portion.end ? portion.end : layout->strips.items;
     while (first < last && !first->size)
         first++;
     if (first == last)
-        return (struct chunk_span){0};
-    struct chunk *end = first + 1;
+        return (struct strip_span){0};
+    struct strip *end = first + 1;
     while (end < last && end->partition == first->partition && end->file == first->file)
         end++;
-    return (struct chunk_span){.first = first, .end = end};
+    return (struct strip_span){.first = first, .end = end};
 }
 
-struct portion_name portion_name(const struct layout *layout, struct chunk_span portion)
+struct portion_name portion_name(const struct layout *layout, struct strip_span portion)
 {
     struct portion_name name;
     snprintf(name.text, sizeof name.text, "partition %u ('%.120s')",
-             (unsigned)portion.first->partition, chunk_file(layout, portion.first)->object.name);
+             (unsigned)portion.first->partition, strip_file(layout, portion.first)->object.name);
     return name;
 }
 
-/* This reads one portion's chunks as a source of bytes. */
+/* This reads one portion's strips as a source of bytes. */
 struct portion_reading {
     const struct layout *layout;
-    struct chunk_span portion;
-    const struct chunk *chunk; /* This is the one that was read last. */
-    uint64_t chunk_start;      /* This is where it starts in the portion. */
+    struct strip_span portion;
+    const struct strip *strip; /* This is the one that was read last. */
+    uint64_t strip_start;      /* This is where it starts in the portion. */
 };
 
-static ssize_t read_chunks(struct source *source, void *bytes, size_t size)
+static ssize_t read_strips(struct source *source, void *bytes, size_t size)
 {
     struct portion_reading *reading = source->context;
-    if (source->offset < reading->chunk_start) {
-        reading->chunk = reading->portion.first;
-        reading->chunk_start = 0;
+    if (source->offset < reading->strip_start) {
+        reading->strip = reading->portion.first;
+        reading->strip_start = 0;
     }
     size_t done = 0;
-    while (done < size && reading->chunk < reading->portion.end) {
-        const struct chunk *chunk = reading->chunk;
-        uint64_t within = source->offset - reading->chunk_start;
-        if (within >= chunk->size) {
-            reading->chunk_start += reading->chunk++->size;
+    while (done < size && reading->strip < reading->portion.end) {
+        const struct strip *strip = reading->strip;
+        uint64_t within = source->offset - reading->strip_start;
+        if (within >= strip->size) {
+            reading->strip_start += reading->strip++->size;
             continue;
         }
         ssize_t step =
-            file_read_locked(chunk_file(reading->layout, chunk), chunk->offset + within,
-                             MIN(size - done, chunk->size - within), (char *)bytes + done);
+            file_read_locked(strip_file(reading->layout, strip), strip->offset + within,
+                             MIN(size - done, strip->size - within), (char *)bytes + done);
         if (step < 0)
             return step;
         done += step;
@@ -65,26 +65,26 @@ static ssize_t read_chunks(struct source *source, void *bytes, size_t size)
     return done;
 }
 
-static int unpack_portion(const struct layout *layout, struct chunk_span portion,
+static int unpack_portion(const struct layout *layout, struct strip_span portion,
                           text_visitor *visit, void *context)
 {
     struct portion_name name = portion_name(layout, portion);
-    struct portion_reading reading = {.layout = layout, .portion = portion, .chunk = portion.first};
-    struct source source = {.name = name.text, .read = read_chunks, .context = &reading};
+    struct portion_reading reading = {.layout = layout, .portion = portion, .strip = portion.first};
+    struct source source = {.name = name.text, .read = read_strips, .context = &reading};
     return format_unpack_text(layout->extension, &source, visit, context);
 }
 
 /* Visits the bytes as they were written, from `offset` on. */
-static int visit_portion(struct layout *layout, struct chunk_span portion, uint64_t offset,
+static int visit_portion(struct layout *layout, struct strip_span portion, uint64_t offset,
                          bytes_visitor *visit, void *context)
 {
     int result = 0;
-    for (const struct chunk *chunk = portion.first; chunk < portion.end && !result; chunk++) {
-        uint64_t passed = MIN(offset, (uint64_t)chunk->size);
+    for (const struct strip *strip = portion.first; strip < portion.end && !result; strip++) {
+        uint64_t passed = MIN(offset, (uint64_t)strip->size);
         offset -= passed;
-        if (passed < chunk->size)
-            result = file_scan(chunk_file(layout, chunk), &layout->cursor, chunk->offset + passed,
-                               chunk->size - passed, visit, context);
+        if (passed < strip->size)
+            result = file_scan(strip_file(layout, strip), &layout->cursor, strip->offset + passed,
+                               strip->size - passed, visit, context);
     }
     return result;
 }
@@ -104,7 +104,7 @@ static int read_until_line_end(void *context, const char *bytes, size_t size)
     return error || !text_scan_is_past_first(reading->scan) ? error : SEEN_ENOUGH;
 }
 
-int portion_read_first(struct layout *layout, struct chunk_span portion, struct buffer *line,
+int portion_read_first(struct layout *layout, struct strip_span portion, struct buffer *line,
                        struct text_scan *scan)
 {
     struct first_reading reading = {.line = line, .scan = scan};
@@ -114,14 +114,14 @@ int portion_read_first(struct layout *layout, struct chunk_span portion, struct 
     return result < 0 ? result : buffer_append(line, "", 0);
 }
 
-int portion_read_start(struct layout *layout, struct chunk_span portion, size_t size,
+int portion_read_start(struct layout *layout, struct strip_span portion, size_t size,
                        struct buffer *into)
 {
     size = MIN(size, span_size(portion));
     char *room = buffer_extend(into, size);
-    struct portion_reading reading = {.layout = layout, .portion = portion, .chunk = portion.first};
+    struct portion_reading reading = {.layout = layout, .portion = portion, .strip = portion.first};
     ssize_t result =
-        room ? read_chunks(&(struct source){.context = &reading}, room, size) : out_of_memory();
+        room ? read_strips(&(struct source){.context = &reading}, room, size) : out_of_memory();
     return result < 0 ? (int)result : 0;
 }
 
@@ -131,7 +131,7 @@ static int feed_scan(void *scan, const char *bytes, size_t size)
     return 0;
 }
 
-int portion_scan_ends(struct layout *layout, struct chunk_span portion, struct text_scan *scan)
+int portion_scan_ends(struct layout *layout, struct strip_span portion, struct text_scan *scan)
 {
     if (format_of(layout->extension) == FORMAT_COMPRESSED)
         return unpack_portion(layout, portion, feed_scan, scan);
@@ -146,14 +146,14 @@ int portion_scan_ends(struct layout *layout, struct chunk_span portion, struct t
     return error;
 }
 
-void portion_drop_start(struct layout *layout, struct chunk_span portion, uint64_t size)
+void portion_drop_start(struct layout *layout, struct strip_span portion, uint64_t size)
 {
     layout->is_edited |= size > 0;
     layout->bytes -= size;
-    for (struct chunk *chunk = portion.first; size; chunk++) {
-        uint64_t step = MIN(size, (uint64_t)chunk->size);
-        chunk->offset += step;
-        chunk->size -= step;
+    for (struct strip *strip = portion.first; size; strip++) {
+        uint64_t step = MIN(size, (uint64_t)strip->size);
+        strip->offset += step;
+        strip->size -= step;
         size -= step;
     }
 }

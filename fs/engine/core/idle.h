@@ -7,7 +7,7 @@ struct idle_time {
     _Atomic int users; /* It is not idle while it has any, such as open files. */
     _Atomic int64_t used_at;
     /* An application's last use is saved ahead of time, as a lease, so that few uses need saving
-     * and a crash expires nothing early. A draft's is not saved, and its lease is NEVER. */
+     * and a crash expires nothing early. A draft's is not saved, so its lease never ends. */
     _Atomic int64_t leased_until;
 };
 

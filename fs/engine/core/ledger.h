@@ -16,7 +16,7 @@ struct ledger {
 struct account {
     struct ledger *ledger;
     struct usage usage;
-    bool is_closed; /* Its usage no longer counts in the ledger's total. */
+    bool is_closed; /* Its shuffle was released, so its usage has left the ledger's total. */
 };
 
 void usage_add(struct usage *sum, const struct usage *part, int sign);

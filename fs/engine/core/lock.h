@@ -8,16 +8,15 @@
 #include "fs/base/assert.h"
 #include "fs/base/cleanup.h"
 
-/* A thread takes these from the top down, and holds at most one of each rank. Plain mutexes, taken
- * with HOLD, come last of all, and nothing is taken under them. */
+/* A thread takes these from the top down, and holds at most one of each rank. The engine's plain
+ * mutexes, taken with HOLD, come last of all: none of these is taken under them. */
 enum lock_rank {
-    RANK_TASK,  /* This covers one lengthy task: adding up a shuffle's totals, or writing a .config.
-                 */
+    RANK_TASK,  /* This covers a lengthy task: adding up totals, or writing a .config. */
     RANK_DRAFT, /* This covers one attempt's or put's files, and is held for its whole commit. */
     RANK_CHANGE_STORE, /* These three are the domains' change locks: see change.h. */
     RANK_CHANGE_APP,
     RANK_CHANGE_SHUFFLE,
-    RANK_STORE, /* These three are the domains' memory locks, and are never held across I/O. */
+    RANK_STORE, /* These three are the domains' memory locks, which never wait for the disk. */
     RANK_APP,
     RANK_SHUFFLE,
     RANK_LEDGER, /* This covers an application's usage and its drafts' states. */

@@ -1,4 +1,4 @@
-/* An open store. Everything in meta.db but the blocks' indexes is also here, in memory. */
+/* An open store. All of meta.db but the blocks' sizes and the slices is also here, in memory. */
 #pragma once
 
 #include "fs/datafile/datafile.h"

@@ -58,7 +58,7 @@ int config_writer_check(struct config_writer *writer)
 
 int config_writer_close(struct config_writer *writer)
 {
-    int error = submit_unended_line(writer, configure_set_unheard);
+    int error = submit_unended_line(writer, configure_set_without_waiting);
     object_unref(writer->object);
     lines_free(&writer->lines);
     free(writer);

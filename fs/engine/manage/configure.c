@@ -248,7 +248,7 @@ int configure_set(struct object *object, struct config *changes)
     return needs_sync ? inheritance_sync(object) : error;
 }
 
-int configure_set_unheard(struct object *object, struct config *changes)
+int configure_set_without_waiting(struct object *object, struct config *changes)
 {
     bool needs_sync = false;
     int error = configure(object, changes, &needs_sync);

@@ -1,5 +1,5 @@
-/* An application, and its executors. An executor is only a folder: its maps and attempts name it.
- */
+/* An application, and its executors. An executor is only a folder: its maps and attempts
+ * name it. */
 #pragma once
 
 #include "fs/engine/core/folder.h"
@@ -27,8 +27,8 @@ static inline struct app *app_of(any_object object)
     return object_ancestor(object, OBJECT_APP);
 }
 
-/* Gives NULL if no executor of that name is registered. The application's state must be readable.
- */
+/* Gives NULL if no executor of that name is registered. The application's state must
+ * be readable. */
 static inline struct executor *app_executor(struct app *app, const char *name)
 {
     ASSERT(domain_is_readable(&app->domain));

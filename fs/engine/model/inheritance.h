@@ -1,5 +1,5 @@
-/* A folder has the settings of those above it, unless it sets them itself or is a frozen shuffle.
- */
+/* A folder has the settings of those above it, unless it sets them itself or is a
+ * frozen shuffle. */
 #pragma once
 
 #include "fs/engine/core/folder.h"

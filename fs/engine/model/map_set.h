@@ -16,7 +16,8 @@ struct map_set {
     char extension[EXTENSION_LENGTH_MAX + 1];
     uint64_t stamp;   /* It is equal for sets of the same maps and header. */
     int64_t modified; /* This is the time of its newest commit. */
-    /* This is one more than the first partition that was read from a chosen set, or 0. */
+    /* This shows whether a chosen set is read for more than one partition. It is one more than the
+     * first partition that was asked for, or 0. */
     _Atomic uint32_t first_asked;
     bool is_whole_shuffle;
 };

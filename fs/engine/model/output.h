@@ -14,8 +14,7 @@ struct output {
     _Atomic int pins;
     _Atomic bool is_discarded; /* Its bytes are to be deleted with the last pin. */
     _Atomic bool is_on_disk;   /* It has been synced since its row was made. */
-    bool pins_itself; /* This is saved state. It ends when the output or its last block is removed.
-                       */
+    bool pins_itself;          /* It keeps its own bytes until it, or its last block, is removed. */
 
     /* The schedule's lock covers these. */
     bool is_unsynced;

@@ -61,7 +61,7 @@ struct shuffle {
 
     /* The memory lock covers these. */
     /* Whatever can make an earlier answer wrong raises the generation: a removal, a new setting or
-     * another header. A commit otherwise only adds. Every cache checks it. */
+     * another header. A commit otherwise only adds. Map sets and totals check it. */
     uint64_t generation;
     struct map_set *recent_sets[MAP_SETS_KEPT]; /* They are referenced, with the latest first. */
     TAILQ_HEAD(, waiter) waiters;

@@ -17,10 +17,10 @@ int view_list_maps(struct shuffle *shuffle, const struct view_request *request, 
     if (error || (error = map_set_check_blocks(set, request->first, request->first)))
         return error;
     AUTO_VECTOR segment_vector segments = {0};
-    for (size_t member = 0; member < set->maps.count; member += PAGE_SEGMENTS_MAX) {
-        struct page page = {
+    for (size_t member = 0; member < set->maps.count; member += SECTION_SEGMENTS_MAX) {
+        struct section section = {
             .first = request->first, .last = request->first, .first_member = member};
-        if ((error = segments_find(set, &page, &segments)))
+        if ((error = segments_find(set, &section, &segments)))
             return error;
         VECTOR_FOREACH(segment, &segments)
             vector_push(maps, map_number(set->maps.items[segment->member]));

@@ -37,10 +37,10 @@ size_t plan_size_line(const struct view_plan *plan, const struct map_set *set,
     return end - line;
 }
 
-int plan_load_page(const struct view_plan *plan, struct map_set *set, const struct page *page,
-                   uint64_t start, segment_vector *segments)
+int plan_load_section(const struct view_plan *plan, struct map_set *set,
+                      const struct section *section, uint64_t start, segment_vector *segments)
 {
-    int error = segments_find(set, page, segments);
+    int error = segments_find(set, section, segments);
     if (error)
         return error;
     char line[SIZE_LINE_MAX];
@@ -54,31 +54,31 @@ int plan_load_page(const struct view_plan *plan, struct map_set *set, const stru
     return 0;
 }
 
-/* Adds the pages of some partitions: one page, or one for each group of maps. */
-static int add_pages(struct view_plan *plan, struct map_set *set, uint32_t first, uint32_t last)
+/* Adds the sections of some partitions: one section, or one for each group of maps. */
+static int add_sections(struct view_plan *plan, struct map_set *set, uint32_t first, uint32_t last)
 {
     AUTO_VECTOR segment_vector segments = {0};
-    for (size_t member = 0; member < set->maps.count; member += PAGE_SEGMENTS_MAX) {
-        struct page page = {.first = first, .last = last, .first_member = member};
-        int error = plan_load_page(plan, set, &page, plan->size, &segments);
+    for (size_t member = 0; member < set->maps.count; member += SECTION_SEGMENTS_MAX) {
+        struct section section = {.first = first, .last = last, .first_member = member};
+        int error = plan_load_section(plan, set, &section, plan->size, &segments);
         if (error)
             return error;
         if (!segments.count)
             continue;
-        page.end = plan->size = segments.items[segments.count - 1].end;
-        if ((error = vector_push(&plan->pages, page)))
+        section.end = plan->size = segments.items[segments.count - 1].end;
+        if ((error = vector_push(&plan->sections, section)))
             return error;
     }
     return 0;
 }
 
-static int plan_pages(struct view_plan *plan, struct map_set *set)
+static int plan_sections(struct view_plan *plan, struct map_set *set)
 {
-    uint32_t span = MAX(PAGE_SEGMENTS_MAX / MAX(set->maps.count, 1), 1);
+    uint32_t span = MAX(SECTION_SEGMENTS_MAX / MAX(set->maps.count, 1), 1);
     for (uint32_t first = plan->request.first; first <= plan->request.last;) {
         uint32_t last = MIN(first + span - 1, plan->request.last);
         uint64_t size_before = plan->size;
-        int error = add_pages(plan, set, first, last);
+        int error = add_sections(plan, set, first, last);
         first = last + 1;
         /* A range can span millions of partitions that nobody wrote. */
         if (!error && plan->size == size_before && last < plan->request.last)
@@ -157,7 +157,7 @@ static int fill_plan(struct view_plan *plan, struct shuffle *shuffle,
     if (request->kind == VIEW_JOINED && format_of(set->extension) == FORMAT_UNJOINABLE)
         return refuse(ENOTSUP, "%s files would be misread if joined; read .by-partition instead",
                       set->extension);
-    return plan_pages(plan, set);
+    return plan_sections(plan, set);
 }
 
 int view_plan_new(struct shuffle *shuffle, const struct view_request *request,
@@ -177,8 +177,8 @@ struct view_summary view_plan_summary(const struct view_plan *plan)
     return (struct view_summary){.size = plan->size,
                                  .stamp = plan->set_stamp + plan->size,
                                  .modified = plan->modified,
-                                 .memory_bytes = sizeof *plan + plan->pages.untyped.capacity *
-                                                                    sizeof(struct page)};
+                                 .memory_bytes = sizeof *plan + plan->sections.untyped.capacity *
+                                                                    sizeof(struct section)};
 }
 
 void view_plan_free(struct view_plan *plan)
@@ -186,6 +186,6 @@ void view_plan_free(struct view_plan *plan)
     if (!plan)
         return;
     vector_free(&plan->request.maps);
-    vector_free(&plan->pages);
+    vector_free(&plan->sections);
     free(plan);
 }

@@ -1,4 +1,4 @@
-/* A view's plan: where its header and each of its pages end. */
+/* A view's plan: where its header and each of its sections end. */
 #pragma once
 
 #include "fs/engine/model/extension.h"
@@ -9,19 +9,19 @@ struct view_plan {
     uint64_t set_stamp; /* The plan holds for any map set with this stamp. */
     int64_t modified;
     bool is_compressed;
-    struct line_end line_end;     /* This follows a block that does not end its last line. */
-    uint64_t header_body_size;    /* This much of the header is given as it is. */
-    uint64_t header_size;         /* It includes any line end that is given after that. */
-    VECTOR_OF(struct page) pages; /* Only those that are not empty are here. */
+    struct line_end line_end;           /* This follows a block that does not end its last line. */
+    uint64_t header_body_size;          /* This much of the header is given as it is. */
+    uint64_t header_size;               /* It includes any line end that is given after that. */
+    VECTOR_OF(struct section) sections; /* Only those that are not empty are here. */
     uint64_t size;
 };
 
 /* Takes the maps that the request needs, and checks that none of its blocks was removed. */
 int plan_take_maps(struct shuffle *shuffle, const struct view_request *request,
                    struct map_set **set);
-/* Finds a page's segments, and where each ends in the view if the page begins at `start`. */
-int plan_load_page(const struct view_plan *plan, struct map_set *set, const struct page *page,
-                   uint64_t start, segment_vector *segments);
+/* Finds a section's segments, and where each ends in the view if the section begins at `start`. */
+int plan_load_section(const struct view_plan *plan, struct map_set *set,
+                      const struct section *section, uint64_t start, segment_vector *segments);
 
 enum { SIZE_LINE_MAX = 64 };
 /* Writes a segment's line of .sizes, and gives its length. */

@@ -3,27 +3,28 @@
 
 #include "fs/engine/read/plan.h"
 
-/* Once the loaded pages of all views take this much, a view finds its page again at each read. */
+/* Once the loaded sections of all views take this much, a view finds its section again at each
+ * read. */
 enum { LOADED_BYTES_MAX = 8 << 20 };
 static _Atomic size_t loaded_bytes;
 
-/* A page's segments, which the threads that are reading it share. */
-struct loaded_page {
+/* A section's segments, which the threads that are reading it share. */
+struct loaded_section {
     _Atomic int references;
-    const struct page *page;
+    const struct section *section;
     segment_vector segments;
 };
 
 struct view {
     const struct view_plan *plan;
     struct map_set *set;
-    pthread_mutex_t lock;       /* It covers the next field. */
-    struct loaded_page *latest; /* It is referenced, or NULL. */
+    pthread_mutex_t lock;          /* It covers the next field. */
+    struct loaded_section *latest; /* It is referenced, or NULL. */
 };
 
-static uint64_t page_start(const struct view_plan *plan, const struct page *page)
+static uint64_t section_start(const struct view_plan *plan, const struct section *section)
 {
-    return page == plan->pages.items ? plan->header_size : page[-1].end;
+    return section == plan->sections.items ? plan->header_size : section[-1].end;
 }
 
 static struct map *first_map_with_header(struct shuffle *shuffle, uint64_t from)
@@ -52,8 +53,8 @@ static int check_may_read_blocks(const struct view_plan *plan, struct map_set *s
                                  const struct caller *caller)
 {
     AUTO_VECTOR segment_vector segments = {0};
-    VECTOR_FOREACH(page, &plan->pages) {
-        int error = segments_find(set, page, &segments);
+    VECTOR_FOREACH(section, &plan->sections) {
+        int error = segments_find(set, section, &segments);
         if (error)
             return error;
         VECTOR_FOREACH(segment, &segments) {
@@ -87,7 +88,7 @@ int view_open(struct shuffle *shuffle, const struct view_plan *plan, const struc
     return 0;
 }
 
-static void drop_page(struct loaded_page *loaded)
+static void drop_section(struct loaded_section *loaded)
 {
     if (!loaded || --loaded->references > 0)
         return;
@@ -96,37 +97,39 @@ static void drop_page(struct loaded_page *loaded)
     free(loaded);
 }
 
-static int load_page(struct view *view, struct loaded_page *loaded)
+static int load_section(struct view *view, struct loaded_section *loaded)
 {
-    const struct page *page = loaded->page;
+    const struct section *section = loaded->section;
     segment_vector *segments = &loaded->segments;
-    int error = plan_load_page(view->plan, view->set, page, page_start(view->plan, page), segments);
+    int error = plan_load_section(view->plan, view->set, section,
+                                  section_start(view->plan, section), segments);
     loaded_bytes += vector_bytes(segments);
-    if (!error && (!segments->count || segments->items[segments->count - 1].end != page->end))
+    if (!error && (!segments->count || segments->items[segments->count - 1].end != section->end))
         return refuse(EIO, "a map's index has changed since the view was opened; run fsck");
     return error;
 }
 
-/* Gives the page with a reference, and keeps it for the next read if there is room. */
-static int take_page(struct view *view, const struct page *page, struct loaded_page **taken)
+/* Gives the section with a reference, and keeps it for the next read if there is room. */
+static int take_section(struct view *view, const struct section *section,
+                        struct loaded_section **taken)
 {
     {
         HOLD(&view->lock);
-        if (view->latest && view->latest->page == page) {
+        if (view->latest && view->latest->section == section) {
             view->latest->references++;
             *taken = view->latest;
             return 0;
         }
     }
-    struct loaded_page *loaded = *taken = malloc(sizeof *loaded);
+    struct loaded_section *loaded = *taken = malloc(sizeof *loaded);
     if (!loaded)
         return out_of_memory();
-    *loaded = (struct loaded_page){.references = 1, .page = page};
-    int error = load_page(view, loaded);
+    *loaded = (struct loaded_section){.references = 1, .section = section};
+    int error = load_section(view, loaded);
     if (error)
         return error;
     HOLD(&view->lock);
-    drop_page(view->latest);
+    drop_section(view->latest);
     view->latest = loaded_bytes <= LOADED_BYTES_MAX ? loaded : NULL;
     loaded->references += view->latest != NULL;
     return 0;
@@ -162,21 +165,21 @@ static int read_segment(const struct view *view, const struct segment *segment, 
     return 0;
 }
 
-/* The range lies in the page. */
-static int read_in_page(struct view *view, const struct page *page, uint64_t offset, uint64_t end,
-                        char *into)
+/* The range lies in the section. */
+static int read_in_section(struct view *view, const struct section *section, uint64_t offset,
+                           uint64_t end, char *into)
 {
-    struct loaded_page *loaded = NULL;
-    int error = take_page(view, page, &loaded);
+    struct loaded_section *loaded = NULL;
+    int error = take_section(view, section, &loaded);
     if (!error) {
         size_t index = vector_search(&loaded->segments, end, offset + 1);
         const struct segment *segment = &loaded->segments.items[index];
-        uint64_t start = index ? segment[-1].end : page_start(view->plan, page);
+        uint64_t start = index ? segment[-1].end : section_start(view->plan, section);
         for (uint64_t at = offset; at < end && !error; at = start = segment++->end)
             error = read_segment(view, segment, at - start, MIN(end, segment->end) - at,
                                  into + (at - offset));
     }
-    drop_page(loaded);
+    drop_section(loaded);
     return error;
 }
 
@@ -198,19 +201,20 @@ ssize_t view_read(struct view *view, uint64_t offset, size_t size, char *into)
         at = MIN(end, plan->header_size);
         read_header(view, offset, at - offset, into);
     }
-    for (size_t index = vector_search(&plan->pages, end, at + 1); at < end; index++) {
-        const struct page *page = &plan->pages.items[index];
-        int error = read_in_page(view, page, at, MIN(end, page->end), into + (at - offset));
+    for (size_t index = vector_search(&plan->sections, end, at + 1); at < end; index++) {
+        const struct section *section = &plan->sections.items[index];
+        int error =
+            read_in_section(view, section, at, MIN(end, section->end), into + (at - offset));
         if (error)
             return error;
-        at = page->end;
+        at = section->end;
     }
     return end - offset;
 }
 
 void view_close(struct view *view)
 {
-    drop_page(view->latest);
+    drop_section(view->latest);
     map_set_drop(view->set);
     free(view);
 }

@@ -7,7 +7,7 @@
 struct block_query {
     uint32_t first, last; /* These are partitions. */
     uint32_t *next;       /* If not NULL, it is lowered to the first partition after `last`. */
-    uint32_t peers;       /* This many sources are read in turn, and so share the cache. */
+    uint32_t peers;       /* The reader visits this many sources in turn, which share the cache. */
 };
 
 struct block_source {

@@ -12,8 +12,8 @@ static struct slot *first_slot(struct shuffle *shuffle)
     return shuffle_slot_from(shuffle, 0);
 }
 
-/* A shuffle that is gone gets no new slots, so other changes can run between one map and the next.
- */
+/* A shuffle that is gone gets no new slots, so other changes can run between one map and
+ * the next. */
 static void clear_maps(struct shuffle *shuffle, bool discard)
 {
     for (struct slot *slot = first_slot(shuffle); slot; slot = RB_NEXT(slot_tree, NULL, slot)) {

@@ -12,13 +12,13 @@
  * Invariants, which draft_assert_invariants checks:
  *   1. It is in its ledger's list of open drafts exactly while it is OPEN.
  *   2. It has a failure exactly while it is FAILED or LOST.
- *   3. It is gone, and counts nothing against the quota, once it is COMMITTED or ABORTED.
+ *   3. It has no name, and counts nothing against the quota, once it is COMMITTED or ABORTED.
  *   4. It never counts less than its checkpoints keep.
  *
  * Its state is changed only by a thread that holds its lock or is changing its domain, so a commit,
- * which does both, sees it stand still. Whoever takes its lock must check afterwards that it is
- * still OPEN. Once it is not, only its checkpoints mean anything, and the janitor frees the rest.
- */
+ * which does both, sees it stand still. Whoever takes its lock to write must check afterwards that
+ * it is still OPEN. Once it is not, only its checkpoints mean anything, and the janitor frees the
+ * rest. */
 #pragma once
 
 #include "fs/datafile/datafile.h"

@@ -69,6 +69,6 @@ int draft_await_writers(struct draft *draft, const struct file *file);
 /* Does the same for a commit or a checkpoint, which need the draft open before and after. */
 int draft_await_rest(struct draft *draft);
 void draft_remove_files(struct draft *draft);
-/* Frees what the files of a draft that is not open still hold. Their names stay while it is alive.
- */
+/* Frees what the files of a draft that is not open still hold. Their names stay while it
+ * is alive. */
 void draft_empty_files(struct draft *draft);

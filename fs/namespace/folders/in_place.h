@@ -5,8 +5,8 @@
  * A "run" is all the processes under the nearest common ancestor of the one that began the attempt
  * and the first that created a file in it. A caller that /proc does not show belongs to any run.
  *
- * Reading /proc can wait for a process that is waiting for the mount, so no lock is held across it.
- */
+ * Reading /proc can wait for a process that is waiting for the mount, so no lock is held
+ * across it. */
 #pragma once
 
 #include "fs/engine/engine.h"

@@ -1,5 +1,5 @@
-/* An application's .blocks. A name that starts with a dot is a put, and any other is a named block.
- */
+/* An application's .blocks. A name that starts with a dot is a put, and any other is a
+ * named block. */
 #include "fs/namespace/folders/folders.h"
 #include "fs/namespace/handles/handles.h"
 

@@ -1,5 +1,5 @@
-/* The names in the views: P or P-Q, either with @MAPS, and with an extension before or after that.
- */
+/* The names in the views: P or P-Q, either with @MAPS, and with an extension before or
+ * after that. */
 #pragma once
 
 #include "fs/engine/engine.h"

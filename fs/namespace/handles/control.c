@@ -1,5 +1,5 @@
-/* The handles of control files: generated text, a .config that is being written, .wait, and verbs.
- */
+/* The handles of control files: generated text, a .config that is being written, .wait,
+ * and verbs. */
 #include <string.h>
 
 #include "fs/namespace/handles/handles.h"

@@ -1,7 +1,7 @@
 /* The handle of a file in an attempt or a put. */
 #include "fs/namespace/handles/handles.h"
 
-struct open_file {
+struct draft_file_handle {
     struct handle handle;
     bool is_open;
 };
@@ -14,7 +14,7 @@ static struct file *file_of(const struct handle *handle)
 static void note_opened(struct handle *handle)
 {
     struct file *file = file_of(handle);
-    ((struct open_file *)handle)->is_open = true;
+    ((struct draft_file_handle *)handle)->is_open = true;
     if ((handle->flags & O_ACCMODE) == O_WRONLY && config_wants_direct_io(file) &&
         !file_is_bookkeeping(file))
         handle->style = HANDLE_LARGE;
@@ -52,12 +52,12 @@ static int flush_file(struct handle *handle)
 
 static void close_file(struct handle *handle)
 {
-    if (((struct open_file *)handle)->is_open)
+    if (((struct draft_file_handle *)handle)->is_open)
         file_close(file_of(handle), access_for(handle->flags));
 }
 
 const struct handle_kind file_handle = {.open = open_file,
-                                        .operations = {.size = sizeof(struct open_file),
+                                        .operations = {.size = sizeof(struct draft_file_handle),
                                                        .read = read_file,
                                                        .write = write_file,
                                                        .extend = extend_file,

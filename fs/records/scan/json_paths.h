@@ -1,7 +1,7 @@
 /* All the places in a JSON record where its key may lie, as a tree of steps from the outermost
  * value. `--key a.b,c` may mean the member "a.b,c"; or else "c" with the member "a.b" or, failing
- * that, with the path from "a" to "b". A scan notes what it finds, and then one meaning is chosen.
- */
+ * that, with the path from "a" to "b". A scan notes what it finds, and then one meaning
+ * is chosen. */
 #pragma once
 
 #include "fs/base/buffer.h"

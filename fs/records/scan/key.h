@@ -1,8 +1,8 @@
 /* Makes a record's key, in one of the forms of `enum key_form`, from the fields that a scan found.
  *
  * In KEY_ORDERED a field is followed by a NUL and its type, and a NUL inside it by 0xff. A last
- * field that is text has no such ending, so that a key of one string is usually the string itself.
- */
+ * field that is text has no such ending, so that a key of one string is usually the
+ * string itself. */
 #pragma once
 
 #include "fs/records/scan/scanner.h"

@@ -188,7 +188,10 @@ static int detect_table(struct dialect *dialect, struct top *top, bool has_separ
     int result = options->header == HEADER_ABSENT || !options->key_count
                      ? 0
                      : header_search(dialect, may_change_delimiter, top->at, top->limit, row);
-    if (row->start && options->header == HEADER_UNSAID && !key_may_have_name(options))
+    /* Where records may be uneven, nothing later would show that a short one was no header. */
+    bool may_be_uneven = dialect->format == FORMAT_SPACED || options->lenient;
+    if (row->start && may_be_uneven && options->header == HEADER_UNSAID &&
+        !key_may_have_name(options))
         return refuse(EINVAL, "the key's number is past this line's fields, but stands in one of "
                               "them; say whether that names a column with --header or --no-header");
     bool has_header = row->start || options->header == HEADER_PRESENT || key_has_name(options);

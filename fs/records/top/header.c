@@ -65,8 +65,8 @@ static bool is_same_name(struct key_name column, struct key_name key, bool exact
     return column.size == key.size && !strncasecmp(column.text, key.text, key.size);
 }
 
-/* Returns how many columns have this name, exactly or else roughly, and sets *column to the last.
- */
+/* Returns how many columns have this name, exactly or else roughly, and sets *column to
+ * the last. */
 static size_t find_name(const struct row *row, struct key_name key, uint32_t *column)
 {
     size_t matches = 0;
