@@ -17,7 +17,7 @@
     "go)"
 #define INTERPRETERS "@(python*|pypy*|?(ba|da|k|z)sh|perl*|ruby*|node*|Rscript|lua*|php*|source|.)"
 #define PROGRAM_FILE_OPTIONS "-@(*([a-z])f|-?(from-)file)"
-#define SHELL_WORDS "@(test|\\[|\\[\\[|!|-a|-o|rm|cp|mv|ln|tail|echo|printf|cut|sort)"
+#define SHELL_WORDS "@(test|+([[])|!|-a|-o|rm|cp|mv|ln|tail|echo|printf|cut|sort)"
 #define PROGRAM_FILE_TAKERS "@(*awk|sed|jq|?(e|f)grep|rg|mlr)"
 
 /* Past this size, the first bytes stand for a file together with its size and time. */
