@@ -131,3 +131,10 @@ def test_the_remedy_for_a_pipe_works_as_it_is_given(desk):
 def test_a_status_that_stands_for_a_signal_is_explained(desk):
     assert "`head`" in desk.fail("--reduce", "yes | head -n 1", input=b"a\n")
     assert "SIGKILL" in desk.fail("--map", "kill -KILL $$", input=b"a\n")
+
+
+def test_a_mapper_that_opens_the_file_itself_is_not_run_on_each_piece(desk):
+    content = keyed_lines(2 * MIB)
+    command = ["--sort", "--map", 'cat "$SHUFFLEFS_INPUT"', desk.write("in", content)]
+    assert "--whole-files" in desk.fail(*command)
+    assert_same(desk.run("--whole-files", *command), sorted_by_first_field(content))

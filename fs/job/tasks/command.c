@@ -1,10 +1,12 @@
 #include "fs/job/tasks/command.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "fs/base/cleanup.h"
 
-enum { STOP_POLL_MS = 100 };
+enum { STOP_POLL_MS = 100, INPUT_PIPE_SIZE = 256 << 10 };
 
 int command_start(struct command *command, struct worker *worker, const char *script,
                   const char *variable)
@@ -18,6 +20,8 @@ int command_start(struct command *command, struct worker *worker, const char *sc
         .on_lingering = worker->job->options->on_lingering};
     int result = child_start(&command->child, worker->job->supervisor, &options);
     command->is_running = !result;
+    /* This is less than a piece of a file that is cut, so that one that is ignored gives EPIPE. */
+    fcntl(command->child.input, F_SETPIPE_SZ, INPUT_PIPE_SIZE);
     return result;
 }
 
@@ -33,9 +37,13 @@ static int feed(struct command *command)
 {
     ssize_t written = write(command->child.input, command->pending, command->pending_size);
     if (written >= 0) {
+        command->fed += written;
         command->pending += written;
         command->pending_size -= written;
     } else if (errno == EPIPE) {
+        int unread = 0;
+        ioctl(command->child.input, FIONREAD, &unread);
+        command->has_ignored_input = (uint64_t)unread == command->fed;
         command_end_input(command);
     } else if (errno != EAGAIN && errno != EINTR) {
         return system_error("write to the command");
@@ -48,6 +56,7 @@ static ssize_t take_output(struct command *command, char *into, size_t size)
     ssize_t got = read(command->child.output, into, size);
     if (got < 0)
         return errno == EINTR ? 0 : system_error("read the command's output");
+    command->printed += got;
     if (!got) {
         close(command->child.output);
         command->child.output = -1;

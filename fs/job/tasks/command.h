@@ -11,6 +11,9 @@ struct command {
     /* These bytes are still to be fed to it. They are dropped once it has closed its input. */
     const char *pending;
     size_t pending_size;
+    uint64_t fed, printed;
+    bool has_ignored_input; /* It closed its input, of more than a pipeful, without reading a byte.
+                             */
 };
 
 /* `variable` is NAME=VALUE. */

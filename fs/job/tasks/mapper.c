@@ -4,7 +4,7 @@
 
 #include "fs/records/reader.h"
 
-enum { FEED_SIZE = 256 << 10 };
+enum { FEED_SIZE = 256 << 10, REPORT_SIZE_MAX = 4 << 10 };
 
 static int read_more_input(struct mapper *mapper)
 {
@@ -25,6 +25,21 @@ static int read_more_input(struct mapper *mapper)
     return 0;
 }
 
+static int finish_command(struct mapper *mapper)
+{
+    struct command *command = &mapper->command;
+    if (command_wait(command) < 0)
+        return refuse(ECHILD, "map task %zu: --map on %s %s", mapper->task, mapper->subject.data,
+                      error_text());
+    /* A few lines may be about the piece, but more must have come from somewhere else. */
+    if (!mapper->unpacker && command->has_ignored_input && command->printed > REPORT_SIZE_MAX)
+        return refuse(EPROTO,
+                      "map task %zu: --map printed records without reading its piece, %s, so every "
+                      "piece would repeat them; read standard input, or give --whole-files",
+                      mapper->task, mapper->subject.data);
+    return 0;
+}
+
 static ssize_t read_output(struct source *source, void *bytes, size_t size)
 {
     struct mapper *mapper = source->context;
@@ -36,10 +51,7 @@ static ssize_t read_output(struct source *source, void *bytes, size_t size)
         else
             got = command_exchange(command, bytes, size);
     }
-    if (got || !command->is_running || !command_wait(command))
-        return got;
-    return refuse(ECHILD, "map task %zu: --map on %s %s", mapper->task, mapper->subject.data,
-                  error_text());
+    return got || !command->is_running ? got : finish_command(mapper);
 }
 
 static int open_range(struct mapper *mapper, const struct piece *piece)
