@@ -1,6 +1,9 @@
 /* A bounded hash table of the keys that a map task has seen, so that --unique and --count shuffle a
  * key once and not for each record. Whoever finds it full empties it. It then keeps to a size that
- * stays in the processor's cache for a while, unless enough keys have repeated to pay for more. */
+ * stays in the processor's cache for a while, unless enough keys have repeated to pay for more.
+ *
+ * A large table's time goes by the cache lines that it touches. So a short key lies in its slot
+ * with its count, and only a long key or a label needs a tally elsewhere. */
 #pragma once
 
 /* Most keys are a few bytes, which take less time to hash than to pass to a shared library. */
@@ -9,96 +12,112 @@
 
 #include "fs/job/entries/entry.h"
 
-enum { SHORT_KEY_MAX = 16 };
+enum { SLOT_KEY_MAX = 11, SLOT_MARK_LONG = 0xff };
 
-typedef uint64_t short_key __attribute__((vector_size(SHORT_KEY_MAX)));
-
-/* Returns the first bytes of a key, with zeros in place of what lies past its end. */
-static inline short_key short_key_of(const char *key, size_t size)
-{
-    static const uint64_t masks[4] = {UINT64_MAX, UINT64_MAX, 0, 0};
-    short_key bytes, mask;
-    memcpy(&bytes, key, sizeof bytes);
-    memcpy(&mask, (const char *)masks + SHORT_KEY_MAX - MIN(size, sizeof mask), sizeof mask);
-    return bytes & mask;
-}
-
-/* Short keys are hashed at one size, which leaves no branch on their own size to mispredict. */
-static inline uint64_t key_hash(const char *key, size_t size)
-{
-    if (size > SHORT_KEY_MAX)
-        return XXH3_64bits(key, size);
-    short_key padded = short_key_of(key, size);
-    return XXH3_64bits(&padded, sizeof padded);
-}
-
-/* `bytes` holds the label and then the key, or only the key if that is its own label. The count and
- * the label together are the record of a --count entry. */
-struct tally {
-    uint32_t key_offset, key_size;
-    uint64_t count;
-    char bytes[];
+/* `mark` is 0 in a free slot, a short key's size plus 1, or SLOT_MARK_LONG. */
+union combiner_slot {
+    struct {
+        char key[SLOT_KEY_MAX];
+        unsigned char mark;
+        uint32_t count;
+    };
+    struct {
+        uint32_t hash, tally; /* These stand for a long key. The second is an offset. */
+    };
+    uint64_t halves[2];
 };
 
-struct combiner_slot {
-    uint32_t hash;
-    uint32_t tally; /* This is its offset in the tallies, and 0 in a free slot. */
+/* Returns a slot that holds a short key and no count. It has no branch on the size to mispredict.
+ */
+static inline union combiner_slot slot_of_short_key(const char *key, size_t size)
+{
+    static const uint64_t masks[4] = {UINT64_MAX, UINT64_MAX, 0, 0};
+    union combiner_slot slot, mask;
+    memcpy(&slot, key, sizeof slot);
+    memcpy(&mask, (const char *)masks + sizeof mask - size, sizeof mask);
+    slot.halves[0] &= mask.halves[0];
+    slot.halves[1] = (slot.halves[1] & mask.halves[1]) | htole64((uint64_t)(size + 1) << 24);
+    return slot;
+}
+
+static inline uint64_t key_hash(const char *key, size_t size)
+{
+    if (size > SLOT_KEY_MAX)
+        return XXH3_64bits(key, size);
+    union combiner_slot slot = slot_of_short_key(key, size);
+    return XXH3_64bits(&slot, sizeof slot);
+}
+
+struct tally {
+    uint32_t key_size, label_size;
+    char bytes[]; /* These are the key, and then the label. */
 };
 
 struct combiner {
     char *memory; /* The tallies lie at its bottom, and the slots at its top. */
     size_t memory_size, limit;
     size_t tallies_end;
-    struct combiner_slot *slots;
+    union combiner_slot *slots;
     uint32_t slot_mask, count;
+    bool has_labels;
     uint64_t repeats;     /* So many keys were found since it was last emptied. */
     uint64_t small_turns; /* It is emptied so many more times before it may grow again. */
 };
 
+struct counted_key {
+    const char *key, *label; /* Without labels, the key is its own. */
+    size_t key_size, label_size;
+    uint64_t count;
+};
+
 /* `memory` must be below 4 GiB. */
 void combiner_init(struct combiner *combiner, char *memory, size_t size);
-/* Adds a key that is not there, with a count of 1, or returns false if there is no room. `label`
- * may be NULL. */
-bool combiner_add(struct combiner *combiner, uint64_t hash, const char *key, size_t key_size,
-                  const char *label, size_t label_size);
-/* Gives the tallies in the order of their adding: the first for NULL, and NULL after the last. */
-struct tally *combiner_next(const struct combiner *combiner, const struct tally *tally);
+/* Adds a key that is not there, or returns false if there is no room. Until it is emptied, either
+ * all keys have a label or none has, and `label` is then NULL. */
+bool combiner_add(struct combiner *combiner, uint64_t hash, const struct counted_key *added);
+/* Gives the next key, or returns false after the last. *cursor starts at 0. */
+bool combiner_next(const struct combiner *combiner, size_t *cursor, struct counted_key *next);
 void combiner_empty(struct combiner *combiner);
 
-static inline void combiner_prefetch_slot(const struct combiner *combiner, uint64_t hash)
+/* It must be emptied once this is true, or a count could overflow. */
+static inline bool combiner_is_worn(const struct combiner *combiner)
+{
+    return combiner->repeats > INT32_MAX;
+}
+
+static inline void combiner_prefetch(const struct combiner *combiner, uint64_t hash)
 {
     __builtin_prefetch(&combiner->slots[hash & combiner->slot_mask]);
 }
 
-static inline void combiner_prefetch_tally(const struct combiner *combiner, uint64_t hash)
-{
-    __builtin_prefetch(combiner->memory + combiner->slots[hash & combiner->slot_mask].tally);
-}
+union combiner_slot *combiner_find_long(const struct combiner *combiner, uint64_t hash,
+                                        const char *key, size_t size);
 
-static inline bool tally_has_key(const struct tally *tally, const char *key, size_t size)
+/* Returns the key's slot, or NULL. */
+static inline union combiner_slot *combiner_find(const struct combiner *combiner, uint64_t hash,
+                                                 const char *key, size_t size)
 {
-    const char *own = tally->bytes + tally->key_offset;
-    if (tally->key_size != size)
-        return false;
-    if (size > SHORT_KEY_MAX)
-        return !memcmp(own, key, size);
-    short_key difference = short_key_of(own, size) ^ short_key_of(key, size);
-    return !(difference[0] | difference[1]);
+    if (size > SLOT_KEY_MAX)
+        return combiner_find_long(combiner, hash, key, size);
+    const union combiner_slot wanted = slot_of_short_key(key, size);
+    for (uint32_t place = hash;; place++) {
+        union combiner_slot *slot = &combiner->slots[place & combiner->slot_mask];
+        uint64_t rest = (slot->halves[1] ^ wanted.halves[1]) & htole64(UINT32_MAX);
+        if (!((slot->halves[0] ^ wanted.halves[0]) | rest))
+            return slot;
+        if (!slot->mark)
+            return NULL;
+    }
 }
 
 /* Counts the key once more if it is there, and returns whether it is. */
 static inline bool combiner_count(struct combiner *combiner, uint64_t hash, const char *key,
                                   size_t size)
 {
-    for (uint32_t place = hash;; place++) {
-        struct combiner_slot slot = combiner->slots[place & combiner->slot_mask];
-        if (!slot.tally)
-            return false;
-        struct tally *tally = (void *)(combiner->memory + slot.tally);
-        if (slot.hash == (uint32_t)hash && tally_has_key(tally, key, size)) {
-            tally->count++;
-            combiner->repeats++;
-            return true;
-        }
-    }
+    union combiner_slot *slot = combiner_find(combiner, hash, key, size);
+    if (!slot)
+        return false;
+    slot->count++;
+    combiner->repeats++;
+    return true;
 }

@@ -5,7 +5,7 @@
 
 #define INLINE __attribute__((always_inline)) static inline
 
-enum { GROUP_SIZE = 64, SAMPLE_SIZE_MIN = 64 };
+enum { GROUP_SIZE = 128, SAMPLE_SIZE_MIN = 64 };
 
 static enum route choose_route(const struct job *job, const struct target *shuffle)
 {
@@ -56,6 +56,12 @@ INLINE uint32_t bucket_of(const struct router *router, const char *key, size_t s
     return router->route == ROUTE_BY_HASH ? bucket_of_hash(router, key_hash(key, size)) : 0;
 }
 
+static inline void add_to_totals(struct router *router, uint64_t entry_size)
+{
+    router->totals.size += entry_size;
+    router->totals.largest_entry = MAX(router->totals.largest_entry, entry_size);
+}
+
 struct span {
     const void *bytes;
     size_t size;
@@ -69,8 +75,7 @@ static int write_spans(struct router *router, uint32_t bucket, const struct span
     int result = 0;
     for (size_t i = 0; i < count && !result; size += spans[i++].size)
         result = partitioner_add_to(&router->partitioner, bucket, spans[i].bytes, spans[i].size);
-    router->totals.size += size;
-    router->totals.largest_entry = MAX(router->totals.largest_entry, size);
+    add_to_totals(router, size);
     return result;
 }
 
@@ -102,8 +107,7 @@ INLINE int write_entry(struct router *router, uint32_t bucket, const struct entr
     size_t size = end - start;
     partitioner_extend(&router->partitioner, bucket, size);
     __builtin_prefetch(end + 3 * WINDOW, 1, 2);
-    router->totals.size += size;
-    router->totals.largest_entry = MAX(router->totals.largest_entry, size);
+    add_to_totals(router, size);
     return 0;
 }
 
@@ -160,69 +164,75 @@ static int shuffle_group(struct router *router, const struct record *records, si
     return result;
 }
 
+/* The record of a --count entry is its count and then its label. A key that is its own label is
+ * written once. */
+static int write_count(struct router *router, const struct counted_key *counted)
+{
+    const uint64_t count = htole64(counted->count);
+    const size_t key_offset = sizeof count + counted->label_size;
+    const struct entry entry = {.record_size =
+                                    key_offset + (counted->label ? 0 : counted->key_size),
+                                .key_size = counted->key_size};
+    char header[ENTRY_LONG_HEADER];
+    const struct span spans[] = {{header, entry_write_header(&entry, key_offset, header)},
+                                 {&count, sizeof count},
+                                 {counted->label, counted->label_size},
+                                 {counted->key, counted->key_size}};
+    uint32_t bucket = bucket_of(router, counted->key, counted->key_size);
+    size_t size = spans[0].size + key_offset + counted->key_size;
+    char *room = partitioner_room(&router->partitioner, bucket, size + ENTRY_SLACK);
+    if (!room)
+        return write_spans(router, bucket, spans, COUNT_OF(spans));
+    memcpy(room, header, sizeof header);
+    room += spans[0].size;
+    memcpy(room, &count, sizeof count);
+    if (counted->label)
+        memcpy(room + sizeof count, counted->label, counted->label_size);
+    entry_copy(room + key_offset, counted->key, counted->key_size);
+    partitioner_extend(&router->partitioner, bucket, size);
+    add_to_totals(router, size);
+    return 0;
+}
+
 int router_flush(struct router *router)
 {
     struct combiner *combiner = &router->combiner;
     if (!combiner->count)
         return 0;
     int result = 0;
-    for (struct tally *tally = NULL; !result && router->job->options->action == ACTION_COUNT &&
-                                     (tally = combiner_next(combiner, tally));) {
-        tally->count = htole64(tally->count);
-        size_t label_size = router->labels_are_keys ? tally->key_size : tally->key_offset;
-        const struct entry entry = {.record = (const char *)&tally->count,
-                                    .record_size = sizeof tally->count + label_size,
-                                    .key = tally->bytes + tally->key_offset,
-                                    .key_size = tally->key_size};
-        result = router_take_entry(router, &entry);
-    }
+    struct counted_key next;
+    for (size_t cursor = 0; !result && router->job->options->action == ACTION_COUNT &&
+                            combiner_next(combiner, &cursor, &next);)
+        result = write_count(router, &next);
     combiner_empty(combiner);
     return result;
 }
 
-/* This is for a key that is too large for the whole combiner. */
-static int write_lone_count(struct router *router, const struct record *record, struct span label)
+__attribute__((noinline)) static int take_new_key(struct router *router,
+                                                  struct record_reader *reader,
+                                                  const struct record *record, uint64_t hash)
 {
-    const uint64_t one = htole64(1);
-    char header[ENTRY_LONG_HEADER];
-    const struct entry entry = {.record_size = sizeof one + label.size +
-                                               (router->labels_are_keys ? record->key_size : 0),
-                                .key_size = record->key_size};
-    const struct span spans[] = {
-        {header, entry_write_header(&entry, sizeof one + label.size, header)},
-        {&one, sizeof one},
-        label,
-        {record->key, record->key_size}};
-    return write_spans(router, bucket_of(router, record->key, record->key_size), spans,
-                       COUNT_OF(spans));
-}
-
-static int take_new_key(struct router *router, struct record_reader *reader,
-                        const struct record *record, uint64_t hash)
-{
-    bool is_counted = router->job->options->action == ACTION_COUNT;
-    struct span label = {0};
-    int result = 0;
+    const bool is_counted = router->job->options->action == ACTION_COUNT;
+    struct counted_key counted = {.key = record->key, .key_size = record->key_size, .count = 1};
     if (is_counted && !router->labels_are_keys) {
-        result = count_make_label(reader, record, &router->label);
-        label = (struct span){router->label.data, router->label.size};
+        int result = count_make_label(reader, record, &router->label);
+        if (result < 0)
+            return result;
+        counted.label = buffer_text(&router->label);
+        counted.label_size = router->label.size;
     }
-    struct combiner *combiner = &router->combiner;
-    if (!result &&
-        !combiner_add(combiner, hash, record->key, record->key_size, label.bytes, label.size)) {
-        result = router_flush(router);
-        if (!result &&
-            !combiner_add(combiner, hash, record->key, record->key_size, label.bytes, label.size) &&
-            is_counted)
-            result = write_lone_count(router, record, label);
+    if (!combiner_add(&router->combiner, hash, &counted)) {
+        int result = router_flush(router);
+        if (result < 0)
+            return result;
+        /* A key may be too large for the whole combiner. */
+        if (!combiner_add(&router->combiner, hash, &counted) && is_counted)
+            return write_count(router, &counted);
     }
-    if (result < 0 || is_counted)
-        return result;
     struct entry entry = entry_of_record(record);
-    return router_take_entry(router, &entry);
+    return is_counted ? 0 : router_take_entry(router, &entry);
 }
 
-/* Each pass fetches from memory what the next one needs. */
 static int combine_group(struct router *router, struct record_reader *reader,
                          const struct record *records, size_t count)
 {
@@ -231,11 +241,9 @@ static int combine_group(struct router *router, struct record_reader *reader,
     uint64_t hashes[GROUP_SIZE];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = key_hash(records[i].key, records[i].key_size);
-        combiner_prefetch_slot(combiner, hashes[i]);
+        combiner_prefetch(combiner, hashes[i]);
     }
-    for (size_t i = 0; i < count; i++)
-        combiner_prefetch_tally(combiner, hashes[i]);
-    int result = 0;
+    int result = combiner_is_worn(combiner) ? router_flush(router) : 0;
     for (size_t i = 0; i < count && !result; i++) {
         const struct record *record = &records[i];
         if (record->key_missing && keeps_keyless) {
