@@ -8,7 +8,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/error.h"
 
-enum { OPEN_FOLDERS_MAX = 16 };
+enum { OPEN_FOLDERS_MAX = 16, REMOVING_HELPERS = 3 };
 
 struct path path_of(const char *format, ...)
 {
@@ -38,6 +38,26 @@ int remove_tree(const char *path)
         errno != ENOENT)
         return system_error("remove %s", path);
     return 0;
+}
+
+static void *help_to_remove(void *path)
+{
+    remove_tree(path);
+    return NULL;
+}
+
+/* The name goes before the pages do, so a thread that comes second moves on to the next file. */
+int remove_large_tree(const char *path)
+{
+    pthread_t helpers[REMOVING_HELPERS];
+    size_t count = 0;
+    while (count < COUNT_OF(helpers) &&
+           !pthread_create(&helpers[count], NULL, help_to_remove, (void *)path))
+        count++;
+    remove_tree(path);
+    while (count)
+        pthread_join(helpers[--count], NULL);
+    return remove_tree(path);
 }
 
 int sync_folder(const char *path)

@@ -14,4 +14,6 @@ __attribute__((format(printf, 1, 2))) struct path path_of(const char *format, ..
 bool path_exists(const char *path);
 /* Removes what is at `path`, if anything is, without following links or entering other mounts. */
 int remove_tree(const char *path);
+/* The same on several cores, since dropping a gigabyte from the page cache takes 0.1 s. */
+int remove_large_tree(const char *path);
 int sync_folder(const char *path);

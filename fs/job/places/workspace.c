@@ -273,7 +273,7 @@ int workspace_remove_store(const struct workspace *workspace)
     if (!*folder)
         return 0;
     int result = workspace_unmount(workspace);
-    return result < 0 ? result : remove_tree(path_of("%s/store", folder).text);
+    return result < 0 ? result : remove_large_tree(path_of("%s/store", folder).text);
 }
 
 static void remove_draft(const char *draft)

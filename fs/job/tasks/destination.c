@@ -1,13 +1,20 @@
 #include "fs/job/tasks/destination.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/statfs.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 
-enum { SMALL_BUFFER = 256 << 10, LARGE_BUFFER = 16 << 20, STOP_POLL_MS = 100 };
+enum {
+    SMALL_BUFFER = 256 << 10,
+    LARGE_BUFFER = 16 << 20,
+    WORTH_ALLOCATING = 512 << 10,
+    STOP_POLL_MS = 100
+};
 
 int scratch_file_open(struct scratch_file *scratch, const struct job *job, size_t task)
 {
@@ -32,10 +39,22 @@ void scratch_file_close(struct scratch_file *scratch)
     client_attempt_abort(&scratch->attempt);
 }
 
+/* ext4 otherwise books the space a page at a time, which takes a third of a write that the other
+ * tasks wait for. */
+static void allocate_standard_output(size_t size)
+{
+    struct statfs filesystem;
+    if (size >= WORTH_ALLOCATING && !fstatfs(STDOUT_FILENO, &filesystem) &&
+        filesystem.f_type == EXT4_SUPER_MAGIC)
+        fallocate(STDOUT_FILENO, FALLOC_FL_KEEP_SIZE, lseek(STDOUT_FILENO, 0, SEEK_CUR), size);
+}
+
 static int write_standard_output(void *context, const char *bytes, size_t size)
 {
     struct destination *destination = context;
     int result = worker_await_turn(destination->worker);
+    if (!result)
+        allocate_standard_output(size);
     while (size && !result) {
         ssize_t written = write(STDOUT_FILENO, bytes, size);
         if (written < 0 && errno != EAGAIN && errno != EINTR)
