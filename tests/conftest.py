@@ -1,7 +1,14 @@
 """Fixtures for every test that needs a real mount."""
 
+import signal
+
 import pytest
 from harness import Mount
+
+# A shell's `&` and nohup ignore these. Children inherit that, but do not inherit a handler.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

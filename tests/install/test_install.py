@@ -80,15 +80,17 @@ def test_a_copy_built_by_clang_installs_and_uninstalls(checkout, tmp_path):
 @pytest.mark.systems
 def test_it_builds_and_runs_with_the_newest_libfuse(tmp_path, mounts):
     program = tmp_path / "shufflefs"
+    # The other libraries there would bring in its headers, whose iconv.h is not the C library's.
+    shutil.copy(f"{TOOLS}/lib/pkgconfig/fuse3.pc", tmp_path)
     output(
         *["make", "-C", ROOT, f"BUILD={tmp_path}", "WERROR=1", "CC=gcc", "CFLAGS=-O0"],
-        PKG_CONFIG_PATH=f"{TOOLS}/lib/pkgconfig",
+        PKG_CONFIG_PATH=str(tmp_path),
         LDFLAGS=f"-Wl,-rpath,{TOOLS}/lib",
     )
     assert f"{TOOLS}/lib/libfuse3.so" in output("ldd", program)
     mount = mounts(program=program)
     shuffle = mount.shuffle(maps=1, partitions=1)
-    text = "".join(f"line {number}\n" for number in range(300_000))
+    text = "".join(f"line\t{number}\n" for number in range(300_000))
     assert run("map", shuffle, 0, "--key", 1, "--", "cat", input=text).returncode == 0
     mount.restart(kill=True)
     assert (shuffle / ".reduce" / "0").read_text() == text
