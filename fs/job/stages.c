@@ -53,8 +53,7 @@ static int copy_streams(struct job *job)
     return result;
 }
 
-/* Without a key the lines of any file but CSV are its records, which would tear such a one apart.
- */
+/* Without a key, records are lines, which would tear a JSON document apart. */
 static int refuse_json_document(struct record_reader *reader, const char *path)
 {
     const struct record_options *options = &record_reader_dialect(reader)->options;

@@ -137,4 +137,5 @@ def test_a_mapper_that_opens_the_file_itself_is_not_run_on_each_piece(desk):
     content = keyed_lines(2 * MIB)
     command = ["--sort", "--map", 'cat "$SHUFFLEFS_INPUT"', desk.write("in", content)]
     assert "--whole-files" in desk.fail(*command)
+    assert "--whole-files" in desk.fail("--map", 'wc -l "$SHUFFLEFS_INPUT"', "in")
     assert_same(desk.run("--whole-files", *command), sorted_by_first_field(content))

@@ -56,7 +56,7 @@ def name_of(process):
 
 
 def kill(job, victim):
-    """Every victim is the job's own process, or one under it."""
+    """Returns the victims, each of which is the job's own process or one under it."""
     members = family(job.pid)
     chosen = {
         "job": members[:1],
@@ -70,6 +70,7 @@ def kill(job, victim):
     for each in chosen:
         with contextlib.suppress(ProcessLookupError):
             os.kill(each, signal.SIGINT if victim == "interrupt" else signal.SIGKILL)
+    return chosen
 
 
 @pytest.mark.usefixtures("files")
@@ -282,7 +283,7 @@ JOBS = [
     "--key 1 --map cat --reduce cat in.tsv",
     "--sort --no-header --key 1 in.csv",
 ]
-VICTIMS = ["job", "group", "interrupt", "daemon", "commands", "all called shufflefs"]
+VICTIMS = ["job", "group", "interrupt", "daemon", "all called shufflefs"]
 
 
 def test_kills_at_random_moments(desk):
@@ -302,10 +303,11 @@ def test_kills_at_random_moments(desk):
             shutil.rmtree(desk / "out")
         while not (desk / "out").exists():
             means = ["-j", rng.randint(1, 3), "--memory", rng.choice(["32M", "256M"])]
-            victim = rng.choice(VICTIMS)
+            victim = rng.choice(VICTIMS + ["commands"] * 5 * ("--map" in options))
             with desk.started(*means, *command) as job:
                 time.sleep(rng.uniform(0, seconds[options]))
-                kill(job, victim)
+                while not kill(job, victim) and job.poll() is None:
+                    time.sleep(0.001)
                 status = job.wait(120)
                 message = job.stderr.read().decode() if status == 1 else ""
             assert status != 1 or re.search("daemon|status 13[07]", message), message

@@ -27,8 +27,7 @@ union combiner_slot {
     uint64_t halves[2];
 };
 
-/* Returns a slot that holds a short key and no count. It has no branch on the size to mispredict.
- */
+/* Returns a slot with a short key and no count. It has no branch on the size to mispredict. */
 static inline union combiner_slot slot_of_short_key(const char *key, size_t size)
 {
     static const uint64_t masks[4] = {UINT64_MAX, UINT64_MAX, 0, 0};

@@ -1,6 +1,5 @@
 /* A sample of keys, evenly spread over the bytes that they were offered with. It depends only on
- * the sequence of offers. When it is full it drops every other key, and takes half as many after.
- */
+ * the sequence of offers. When full, it drops every other key and takes half as many after. */
 #pragma once
 
 #include "fs/base/buffer.h"

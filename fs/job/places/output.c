@@ -213,8 +213,7 @@ static int number_parts(int draft, const struct output_layout *layout)
                             layout->header->data, layout->header->size);
 }
 
-/* A filesystem such as NFS has only the plain rename, which replaces no folder that holds a file.
- */
+/* NFS has only the plain rename, which replaces no folder that holds a file. */
 static int move_into_place(const struct workspace *workspace, bool replaces)
 {
     int draft = workspace->draft_folder;

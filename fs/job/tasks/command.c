@@ -56,7 +56,7 @@ static ssize_t take_output(struct command *command, char *into, size_t size)
     ssize_t got = read(command->child.output, into, size);
     if (got < 0)
         return errno == EINTR ? 0 : system_error("read the command's output");
-    command->printed += got;
+    command->has_printed |= got > 0;
     if (!got) {
         close(command->child.output);
         command->child.output = -1;

@@ -11,9 +11,9 @@ struct command {
     /* These bytes are still to be fed to it. They are dropped once it has closed its input. */
     const char *pending;
     size_t pending_size;
-    uint64_t fed, printed;
-    bool has_ignored_input; /* It closed its input, of more than a pipeful, without reading a byte.
-                             */
+    uint64_t fed;
+    bool has_printed;
+    bool has_ignored_input; /* It closed its input, of over a pipeful, without reading any. */
 };
 
 /* `variable` is NAME=VALUE. */

@@ -4,7 +4,7 @@
 
 #include "fs/records/reader.h"
 
-enum { FEED_SIZE = 256 << 10, REPORT_SIZE_MAX = 4 << 10 };
+enum { FEED_SIZE = 256 << 10 };
 
 static int read_more_input(struct mapper *mapper)
 {
@@ -31,8 +31,7 @@ static int finish_command(struct mapper *mapper)
     if (command_wait(command) < 0)
         return refuse(ECHILD, "map task %zu: --map on %s %s", mapper->task, mapper->subject.data,
                       error_text());
-    /* A few lines may be about the piece, but more must have come from somewhere else. */
-    if (!mapper->unpacker && command->has_ignored_input && command->printed > REPORT_SIZE_MAX)
+    if (!mapper->unpacker && command->has_ignored_input && command->has_printed)
         return refuse(EPROTO,
                       "map task %zu: --map printed records without reading its piece, %s, so every "
                       "piece would repeat them; read standard input, or give --whole-files",

@@ -313,8 +313,7 @@ int router_commit(struct router *router, const struct buffer *notes)
     if (!result)
         result = client_attempt_commit(&router->attempt);
     router->has_attempt = result < 0;
-    /* A shuffle that was complete has lost this map, and does not take it back in another layout.
-     */
+    /* A shuffle that was complete has lost this map, and refuses it in another layout. */
     if (result == -ECANCELED)
         return -EUCLEAN;
     return result == -EEXIST ? 0 : result;
