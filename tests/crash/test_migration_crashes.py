@@ -66,7 +66,7 @@ def test_a_kill_or_a_failure_at_any_call(mount, call, error):
     mount.start()
     total = mount.disarm()
     mount.stop()
-    numbers = chosen(total, 8)
+    numbers, checked = chosen(total, 8), set()
     for nth in numbers:
         restore(mount, image)
         mount.log.write_text("")
@@ -77,5 +77,7 @@ def test_a_kill_or_a_failure_at_any_call(mount, call, error):
             assert error == KILL or "shufflefs: " in mount.log_text(), "it did not say why"
         assert "Sanitizer" not in mount.log_text() and "runtime error" not in mount.log_text()
         mount.disarm()
-        assert_whole(mount)
+        if (left := hash(tuple(read_image(mount.disk).items()))) not in checked:
+            checked.add(left)
+            assert_whole(mount)
     report(f"faults during the upgrade: {len(numbers)} of {total} {call.name.lower()} calls")
