@@ -204,8 +204,9 @@ class Shuffle:
         self.note_completion()
 
     def newline_in(self, chosen):
-        """The line end that a view of these maps supplies."""
-        newlines = [each.newline for n, each in self.maps.items() if n in chosen or not chosen]
+        """The line end that a view of these maps supplies. One with no block left has no say."""
+        maps = [each for n, each in self.maps.items() if n in chosen or not chosen]
+        newlines = [each.newline for each in maps if each.present()]
         return next(filter(None, [*newlines, tables.newline_of(self.header)]), b"\n")
 
     def as_joined(self, block, chosen):
