@@ -211,7 +211,11 @@ def test_a_job_gives_what_python_does(desk, form, action, seed):
         job.to_folder = True
     options = job.options()
     print("shufflefs run", *options, *files)
-    printed = desk.run(*options, *files)
+    result = desk.attempt(*options, *files)
+    if "looks like UTF-16" in result.stderr:  # which keys that are mostly NULs can
+        result = desk.attempt("--lenient", *options, *files)
+    assert result.returncode == 0, result.stderr
+    printed = result.stdout
     parts, header = desk.parts() if job.to_folder else [printed], job.output_header()
     groups = list(job.expected_groups(records))
 

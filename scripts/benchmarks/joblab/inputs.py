@@ -6,6 +6,7 @@ from pathlib import Path
 from driver.bench import Bench
 from driver.process import ROOT, timed
 
+GB = 10**9
 PYTHON_WITH_PEERS = ROOT / "build/tools/bin/python"
 RUN_SQL = "import duckdb, sys; duckdb.connect().execute(sys.argv[1])"
 
@@ -39,6 +40,7 @@ class Data:
     layout: str
     row_bytes: float
     files: int = 1
+    repeats: bool = False  # past 1 GB the file may hold the same again, as its keys do anyway
 
     def make(self, size: int, bench: Bench) -> list[Path]:
         folder = bench.scratch.parent / "shufflefs-job-inputs"
@@ -48,8 +50,13 @@ class Data:
         for number, path in enumerate(paths):
             if path.exists():
                 continue
-            first, end = rows * number // self.files, rows * (number + 1) // self.files
             partial = bench.scratch / path.name
+            if self.repeats and size > GB:
+                with partial.open("wb") as into:
+                    timed("cat", *self.make(GB, bench) * (size // GB), into=into)
+                partial.rename(path)
+                continue
+            first, end = rows * number // self.files, rows * (number + 1) // self.files
             script = f"{MACROS} COPY (SELECT {self.columns} FROM range({first}, {end}) t(i))"
             script = script.format(seed=bench.seed, rows=rows)
             script += f" TO {quoted(partial)} ({self.layout})"
@@ -65,7 +72,7 @@ def quoted(path: Path) -> str:
 LINES = Data("lines.tsv", "letters(i, 3, 10), repeat(letters(i, 4, 22), 4)", PLAIN, 100)
 ORDERS_CSV = Data("orders.csv", ORDERS, "FORMAT csv", 95)
 ORDERS_JSONL = Data("orders.jsonl", ORDERS, "FORMAT json", 133)
-WORDS = Data("words.txt", "word(i, 3)", PLAIN, 6.9)
+WORDS = Data("words.txt", "word(i, 3)", PLAIN, 6.9, repeats=True)
 TEXT = Data("text.txt", SENTENCE, PLAIN, 83)
 EVENTS_GZ = Data("events.jsonl.gz", EVENTS, "FORMAT json, COMPRESSION gzip", 185)
 EVENTS_GZ_8 = Data("eighths.jsonl.gz", EVENTS, "FORMAT json, COMPRESSION gzip", 185, files=8)
