@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_letters
 
 from driver.bench import Bench
 from driver.process import ROOT, timed
@@ -40,7 +41,8 @@ class Data:
     layout: str
     row_bytes: float
     files: int = 1
-    repeats: bool = False  # past 1 GB the file may hold the same again, as its keys do anyway
+    # Past 1 GB a file is copies of that, which is far quicker. These letters shift in each copy.
+    shifted: str = ""
 
     def make(self, size: int, bench: Bench) -> list[Path]:
         folder = bench.scratch.parent / "shufflefs-job-inputs"
@@ -51,9 +53,8 @@ class Data:
             if path.exists():
                 continue
             partial = bench.scratch / path.name
-            if self.repeats and size > GB:
-                with partial.open("wb") as into:
-                    timed("cat", *self.make(GB, bench) * (size // GB), into=into)
+            if size > GB:
+                self.write_copies(size // GB, partial, bench)
                 partial.rename(path)
                 continue
             first, end = rows * number // self.files, rows * (number + 1) // self.files
@@ -64,15 +65,28 @@ class Data:
             partial.rename(path)
         return paths
 
+    def write_copies(self, count: int, path: Path, bench: Bench) -> None:
+        [original] = self.make(GB, bench)
+        with path.open("wb") as into:
+            for n in range(count):
+                letters = self.shifted, self.shifted[n:] + self.shifted[:n]
+                timed("sh", "-c", 'tr "$1" "$2" <"$0"', original, *letters, into=into)
+
 
 def quoted(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
-LINES = Data("lines.tsv", "letters(i, 3, 10), repeat(letters(i, 4, 22), 4)", PLAIN, 100)
+LINES = Data(
+    "lines.tsv",
+    "letters(i, 3, 10), repeat(letters(i, 4, 22), 4)",
+    PLAIN,
+    100,
+    shifted=ascii_letters,
+)
 ORDERS_CSV = Data("orders.csv", ORDERS, "FORMAT csv", 95)
 ORDERS_JSONL = Data("orders.jsonl", ORDERS, "FORMAT json", 133)
-WORDS = Data("words.txt", "word(i, 3)", PLAIN, 6.9, repeats=True)
+WORDS = Data("words.txt", "word(i, 3)", PLAIN, 6.9)
 TEXT = Data("text.txt", SENTENCE, PLAIN, 83)
 EVENTS_GZ = Data("events.jsonl.gz", EVENTS, "FORMAT json, COMPRESSION gzip", 185)
 EVENTS_GZ_8 = Data("eighths.jsonl.gz", EVENTS, "FORMAT json, COMPRESSION gzip", 185, files=8)
