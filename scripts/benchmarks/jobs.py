@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from driver.bench import PEAK_MEMORY, Bench
+from driver.bench import PEAK_MEMORY, Bench, touch_free_memory
 from driver.process import BenchError, run
 from driver.suite import SHUFFLEFS, Case, Sample, Side, Table, Target
 from joblab import inputs
@@ -25,6 +25,7 @@ from joblab.memory import PeakMemory
 
 SIZES = {"1k": 10**3, "10m": 10**7, "100m": 10**8, "1g": 10**9, "10g": 10**10}
 CORES = len(os.sched_getaffinity(0))
+FILLED_BYTES = 4 << 30  # as much as any side fills in a job of 1 GB, with its page cache
 TENTH = "ten times the job of 1 GB"
 PEER_MEMORY = "MiB"
 
@@ -33,6 +34,7 @@ TIMED_DUCKDB = f"""
 import duckdb, sys, time
 connection = duckdb.connect(config={{"threads": {CORES}}})
 connection.execute("SET enable_progress_bar = false")
+connection.execute("SELECT $list", {{"list": ["The first parameter loads Python's modules."]}})
 start = time.perf_counter()
 connection.execute(sys.argv[1], {{"output": sys.argv[2], "inputs": sys.argv[3:]}})
 print(time.perf_counter() - start)
@@ -208,6 +210,8 @@ def check_output(job: Job, side: str, output: Path, seen: dict[str, str]) -> Non
 def run_side(job: Job, size: int, side: str, seen: dict[str, str], bench: Bench) -> Sample:
     files, output = job.data.make(size, bench), bench.scratch / "output"
     run("cksum", *files)
+    if size >= SIZES["1g"]:
+        touch_free_memory(FILLED_BYTES)
     times_itself = side in ("DuckDB", "polars")
     printed = bench.scratch / "time" if times_itself else output
     words = [str(word) for word in command_of(job, side, files, output, bench)]

@@ -11,7 +11,7 @@ from driver.daemon import Mount
 
 RECLAIM = "reclaim seconds"
 PEAK_MEMORY = "peak MiB"
-TOUCHED_BYTES = 3 << 29  # as much as any side fills
+TOUCHED_BYTES = 3 << 29  # as much as a side fills, unless it touches more itself
 
 
 def machine_is_busy() -> bool:
@@ -26,14 +26,14 @@ def machine_is_busy() -> bool:
     return (busy_ticks() - before) / os.sysconf("SC_CLK_TCK") > seconds / 4
 
 
-def touch_free_memory() -> None:
+def touch_free_memory(size: int = TOUCHED_BYTES) -> None:
     """A virtual machine's host takes back memory that lies free, and is slow to return it.
 
     That would be charged to whichever side follows a pause. What was freed last is used first.
     """
-    with mmap.mmap(-1, TOUCHED_BYTES, flags=mmap.MAP_PRIVATE) as memory:
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
-        memory[:: mmap.PAGESIZE] = bytes(TOUCHED_BYTES // mmap.PAGESIZE)
+        memory[:: mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
 
 
 class Bench:
